@@ -1,0 +1,1 @@
+"""Encoders whose output is useful and doesn't reveal a sensitive attribute."""

@@ -1,0 +1,1 @@
+"""Tables, schemas, splits and batches. Nothing here imports TensorFlow."""

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="funck-tf",
+    version="0.1.0",
+    description="Keras encoders whose output is useful and doesn't reveal a sensitive attribute",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    packages=find_packages(include=["funck_tf", "funck_tf.*"]),
+    package_data={"": ["py.typed", "*.html", "*.jinja", "*.css"]},
+    install_requires=[
+        "charset-normalizer>=3.3",
+        "jinja2>=3.1",
+        "keras>=3.16",
+        "matplotlib>=3.9",
+        "numpy>=1.26",
+        "pandas>=2.2",
+        "pyarrow>=15",
+        "scikit-learn>=1.5",
+        "scipy>=1.13",
+        # Not tensorflow-cpu: TFP's tf-keras would then install a second TensorFlow.
+        "tensorflow>=2.21",
+        "tensorflow-probability[tf]>=0.25",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "excel": ["openpyxl>=3.1"],
+        "ray": ["ray>=2.40"],
+        "dev": [
+            "fairlearn>=0.13",
+            "hypothesis",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+        ],
+    },
+    entry_points={"console_scripts": ["funck = funck_tf.cli:main"]},
+)
