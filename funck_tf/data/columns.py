@@ -1,5 +1,6 @@
 """What a schema remembers about each column, and how it reads that column's cells."""
 
+import json
 from dataclasses import dataclass
 from typing import Literal
 
@@ -101,6 +102,17 @@ class SensitiveColumn:
         """float64 if the column is cut, and text otherwise."""
         return (to_numbers if self.cuts else to_text)(table[self.name])
 
+    def observed(self, table: Table) -> tuple[np.ndarray, list[str]]:
+        """Each row's category code, and the categories: the listed ones, then any new ones."""
+        cells = self.read(table)
+        if self.cuts:
+            codes = np.searchsorted(self.cuts, cells, side="right")
+            return np.where(np.isnan(cells), UNKNOWN, codes), list(self.categories)
+        names: dict[str, str] = {}
+        for text in (*self.categories, *sorted(set(pd.unique(cells)) - {""})):
+            names.setdefault(category_key(text), text)
+        return _lookup(cells, tuple(names.values())), list(names.values())
+
 
 @dataclass(frozen=True)
 class Sensitive:
@@ -127,7 +139,25 @@ class Sensitive:
         The schema's groups come first, then those first seen in `table`. A row with a missing
         cell has the code UNKNOWN.
         """
-        raise NotImplementedError
+        observed = [column.observed(table) for column in self.columns]
+        cells = np.stack([codes for codes, _ in observed], axis=1)
+        complete = (cells != UNKNOWN).all(axis=1)
+        rows, found = pd.MultiIndex.from_arrays(cells[complete].T).factorize(sort=True)
+        groups = {group: code for code, group in enumerate(dict.fromkeys([*self.groups, *found]))}
+        codes = np.full(len(table), UNKNOWN, np.int32)
+        codes[complete] = np.array([groups[group] for group in found], np.int32)[rows]
+        categories = [names for _, names in observed]
+        return codes, [
+            _group_name([names[i] for names, i in zip(categories, group, strict=True)])
+            for group in groups
+        ]
+
+
+def _group_name(values: list[str]) -> str:
+    """Quoting keeps ("a,b", "c") apart from ("a", "b,c")."""
+    if len(values) == 1:
+        return values[0]
+    return ", ".join(json.dumps(v, ensure_ascii=False) if {*v} & {*',"'} else v for v in values)
 
 
 def _lookup(texts: np.ndarray, categories: tuple[str, ...]) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 from funck_tf.data.columns import Categorical, Numeric, Sensitive, SensitiveColumn, Target
 from funck_tf.data.table import Table
 from funck_tf.data.values import to_numbers, to_text
+from funck_tf.errors import FunckError
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ class Schema:
                 x = to_numbers(cells).reshape(len(table), -1)
                 mean, scale = np.nanmean(x, 0).tolist(), (np.nanstd(x, 0) + 1e-9).tolist()
                 missing = bool(np.isnan(x).any())
-                features.append(Numeric(name, kind, width, tuple(mean), tuple(scale), None, missing))
+                features.append(
+                    Numeric(name, kind, width, tuple(mean), tuple(scale), None, missing)
+                )
             else:
                 features.append(Categorical(name, tuple(sorted(set(to_text(cells)) - {""}))))
         columns = [SensitiveColumn(n, tuple(sorted(set(to_text(table[n])) - {""}))) for n in names]
@@ -62,4 +65,23 @@ class Schema:
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Schema":
-        raise NotImplementedError
+        if config["format_version"] > 1:
+            raise FunckError("This schema was written by a newer funck-tf. Upgrade to read it.")
+        target, sensitive = config["target"], config["sensitive"]
+        return cls(
+            tuple(
+                (Categorical if "categories" in f else Numeric)(**_frozen(f))
+                for f in config["features"]
+            ),
+            target and Target(**_frozen(target)),
+            Sensitive(
+                tuple(SensitiveColumn(**_frozen(c)) for c in sensitive["columns"]),
+                _frozen(sensitive["groups"]),
+            ),
+        )
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _frozen(item) for key, item in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value

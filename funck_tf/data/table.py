@@ -48,6 +48,13 @@ class Table:
     def __getitem__(self, name: str) -> Cells:
         return self.columns[self.resolve(name)]
 
+    def series(self, name: str) -> pd.Series:
+        """A single column, labelled like the table's rows."""
+        cells = self[name]
+        if not isinstance(cells, pd.Series):
+            raise FunckError(f"{name!r} must be one column, got a block of {cells.shape[1]}.")
+        return cells.set_axis(self.index).rename(name)
+
     def resolve(self, name: str) -> str:
         """This table's own spelling of a column name."""
         found = self._find(name)

@@ -28,6 +28,12 @@ def to_text(cells: pd.Series) -> np.ndarray:
     return np.array([*(re.sub(WHOLE_NUMBER, r"\1", t.strip()) for t in texts), ""], object)[codes]
 
 
+def category_codes(cells: pd.Series) -> np.ndarray:
+    """A code for each cell, equal for two spellings of one category, and -1 for a missing cell."""
+    rows, texts = pd.factorize(to_text(cells))
+    return pd.factorize(np.array([category_key(text) or None for text in texts], object))[0][rows]
+
+
 def to_numbers(cells: Any) -> np.ndarray:
     """A float64 array of the same shape, with NaN for a missing cell."""
     if sparse.issparse(cells):

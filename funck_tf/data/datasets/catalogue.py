@@ -1,0 +1,28 @@
+"""The tabular data sets by name."""
+
+from funck_tf.data.datasets import public, synthetic
+from funck_tf.data.datasets.dataset import Dataset
+from funck_tf.errors import FunckError, suggest
+
+_LOADERS = {
+    "adult": public.adult,
+    "compas": public.compas,
+    "credit": public.credit,
+    "dutch": public.dutch,
+    "health": public.health,
+    "synthetic": synthetic.loans,
+}
+
+
+def names() -> list[str]:
+    """The names that `load` takes."""
+    return list(_LOADERS)
+
+
+def load(name: str) -> Dataset:
+    """A known data set. Its files are downloaded once and kept under FUNCK_DATA_HOME."""
+    if name in ("amazon", "yaleb"):
+        raise FunckError(f"{name!r} is not a table. In Python, call datasets.load_{name}.")
+    if name not in _LOADERS:
+        raise FunckError(f"There is no data set {name!r}. {suggest(name, _LOADERS)}")
+    return _LOADERS[name]()

@@ -1,0 +1,44 @@
+"""What a loader returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.data.columns import Label
+from funck_tf.data.splits import split
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dataset:
+    """A table, the roles of its columns, and whom to credit for it."""
+
+    name: str
+    frame: pd.DataFrame = field(repr=False)
+    target: str
+    sensitive: str
+    positive: Label
+    credit: str
+    is_synthetic: bool = False
+    # The numeric feature whose reconstruction error an audit reports.
+    fidelity_column: str | None = None
+    # Whose record each row is, where one person has several.
+    group_by: np.ndarray | None = field(default=None, repr=False)
+
+    def split(self, *, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """Training, validation and test rows, 18:2:5. Seeds 0 to 4 give disjoint test folds."""
+        stratify = (self.target, self.sensitive)
+        return split(self.frame, seed=seed, stratify=stratify, group_by=self.group_by)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WideDataset:
+    """A data set with a fixed split. Each part is a dict: one block of features, y and s."""
+
+    name: str
+    train: dict[str, Any] = field(repr=False)
+    test: dict[str, Any] = field(repr=False)
+    target: str
+    sensitive: str
+    credit: str

@@ -1,0 +1,105 @@
+"""Choose rows for training, validation and testing, and the rows that keep their labels."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.data.table import Table
+from funck_tf.data.values import category_codes
+from funck_tf.errors import FunckError
+
+FOLDS = 5
+# One in ten of the rows outside the test fold, which makes 18:2:5.
+_VALIDATION_STRIDE = 10
+
+
+def split(
+    data: Any,
+    *,
+    seed: int = 0,
+    stratify: str | Sequence[str] = (),
+    group_by: str | np.ndarray | pd.Series | None = None,
+) -> tuple[Any, Any, Any]:
+    """Training, validation and test rows, 18:2:5, in their order and with their index.
+
+    Seeds 0 to 4 give five disjoint test folds that cover the table, 5 to 9 another five, and so
+    on. Each part gets its share of every combination of the `stratify` columns. Rows that share
+    a value of `group_by` (a column name, or one value a row) stay in one part.
+    """
+    table = Table.of(data)
+    units = _units(table, group_by)
+    first_rows = np.unique(units, return_index=True)[1]
+    if len(first_rows) < FOLDS:
+        what = "rows" if group_by is None else "groups of rows"
+        raise FunckError(f"A split needs at least {FOLDS} {what}, got {len(first_rows)}.")
+
+    shuffle, fold = divmod(_checked_seed(seed), FOLDS)
+    order = np.random.default_rng(shuffle).permutation(len(first_rows))
+    names = [stratify] if isinstance(stratify, str) else list(stratify)
+    if names:
+        # Dealing like cards from a deck sorted by stratum works for strata of any size.
+        strata = [category_codes(table.series(name))[first_rows] for name in reversed(names)]
+        order = order[np.lexsort([pd.factorize(codes[order])[0] for codes in strata])]
+    test = order[fold::FOLDS]
+    validation = np.delete(order, np.s_[fold::FOLDS])[::_VALIDATION_STRIDE]
+
+    in_test, in_validation = np.isin(units, test), np.isin(units, validation)
+    return (
+        _like(data, table, np.flatnonzero(~in_test & ~in_validation)),
+        _like(data, table, np.flatnonzero(in_validation)),
+        _like(data, table, np.flatnonzero(in_test)),
+    )
+
+
+def keep_labels(data: Any, target: str, per_class: int, *, seed: int = 0) -> Any:
+    """A copy in which `per_class` random rows of each class keep their label; the rest are empty.
+
+    A smaller class keeps all its labels. Integer and Boolean labels get pandas' nullable dtypes.
+    """
+    if not isinstance(per_class, int | np.integer) or per_class < 0:
+        raise FunckError(f"per_class must be a whole number, 0 or more, got {per_class!r}.")
+    table = Table.of(data)
+    labels = table.series(target)
+    order = np.random.default_rng(_checked_seed(seed)).permutation(len(table))
+    classes = pd.Series(category_codes(labels)[order])
+    keep = np.empty(len(table), bool)
+    keep[order] = classes.groupby(classes).cumcount() < per_class
+    if labels.dtype.kind in "biu":
+        labels = labels.convert_dtypes()
+    labels = labels.where(keep)
+    if isinstance(data, pd.DataFrame):
+        copy = data.copy()
+        copy.isetitem(list(table.columns).index(table.resolve(target)), labels.array)
+        return copy
+    return _like(data, table.with_column(target, labels), np.arange(len(table)))
+
+
+def _checked_seed(seed: int) -> int:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise FunckError(f"seed must be a whole number, 0 or more, got {seed!r}.")
+    return int(seed)
+
+
+def _units(table: Table, group_by: str | np.ndarray | pd.Series | None) -> np.ndarray:
+    """For each row, the number of the unit that it moves with, counted from 0 without gaps."""
+    if group_by is None:
+        return np.arange(len(table))
+    ids = table.series(group_by) if isinstance(group_by, str) else pd.Series(group_by)
+    if len(ids) != len(table):
+        raise FunckError(f"group_by needs one value a row: got {len(ids)} for {len(table)} rows.")
+    units = pd.factorize(ids)[0]
+    alone = units < 0
+    units[alone] = units.max(initial=-1) + 1 + np.arange(alone.sum())
+    return units
+
+
+def _like(data: Any, table: Table, rows: np.ndarray) -> Any:
+    """These rows of `table`, in the form that `data` came in. A file comes back as a DataFrame."""
+    if isinstance(data, pd.DataFrame):
+        return data.take(rows)
+    part = table.take(rows)
+    if isinstance(data, Table):
+        return part
+    return part.columns if isinstance(data, Mapping) else pd.DataFrame(part.columns)
