@@ -1,0 +1,1 @@
+"""The Keras layers and TensorFlow Probability distributions that models are made of."""

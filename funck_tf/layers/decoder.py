@@ -1,0 +1,74 @@
+"""q(x | z, s): one likelihood for each kind of column."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from funck_tf.layers.distributions import CategoricalColumns, tfd
+from funck_tf.layers.layout import FeatureLayout
+from funck_tf.layers.networks import Network
+from funck_tf.layers.noise import Noise
+
+MAX_LOG_RATE = 30.0
+
+
+class Decoder(Network):
+    def __init__(
+        self,
+        input_width: int,
+        hidden_units: Sequence[int],
+        layout: FeatureLayout,
+        *,
+        numeric_variance: float,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(input_width, hidden_units, layout.output_width, **kwargs)
+        self.layout = layout
+        self.numeric_scale = float(np.sqrt(numeric_variance))
+
+    def likelihoods(
+        self, z: tf.Tensor, s: tf.Tensor, *, training: bool = False
+    ) -> tuple[dict[str, tfd.Distribution], CategoricalColumns | None]:
+        """The likelihoods of the numbers, keyed as `layout.parts` is, and of the categories."""
+        layout = self.layout
+        outputs = self.outputs(z, s, training=training)
+        makers = {
+            "normal": lambda mean: tfd.Normal(mean, self.numeric_scale),
+            "poisson": lambda log_rate: tfd.Poisson(
+                log_rate=tf.minimum(log_rate, MAX_LOG_RATE), force_probs_to_zero_outside_support=False
+            ),
+            "bernoulli": lambda logits: tfd.Bernoulli(logits, dtype=tf.float32),
+        }
+        numbers = {name: makers[name](outputs[:, part]) for name, part in layout.parts.items()}
+        if not layout.categorical:
+            return numbers, None
+        return numbers, CategoricalColumns(outputs[:, layout.number_width :], layout.category_counts)
+
+    def surprise(
+        self, numbers: tf.Tensor, codes: tf.Tensor, z: tf.Tensor, s: tf.Tensor, *, training: bool
+    ) -> tf.Tensor:
+        """-log q(x | z, s) for each row. A missing cell adds nothing."""
+        of_numbers, of_categories = self.likelihoods(z, s, training=training)
+        log_probs = [] if of_categories is None else [of_categories.log_prob(codes)]
+        for name, likelihood in of_numbers.items():
+            cells = numbers[:, self.layout.parts[name]]
+            missing = tf.math.is_nan(cells)
+            log_prob = likelihood.log_prob(tf.where(missing, 0.0, cells))
+            log_probs.append(tf.reduce_sum(log_prob * tf.cast(~missing, tf.float32), axis=-1))
+        return -tf.add_n(log_probs)
+
+    def decode(
+        self, z: tf.Tensor, s: tf.Tensor, noise: Noise | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Numbers and category codes: the most likely ones, or with `noise` a draw."""
+
+        def pick(name: str, likelihood: tfd.Distribution) -> np.ndarray:
+            cells = likelihood.mode() if noise is None else likelihood.sample(seed=noise.seed(name))
+            return cells.numpy()
+
+        of_numbers, of_categories = self.likelihoods(z, s)
+        nothing = np.zeros((len(z), 0), np.float32)
+        numbers = np.concatenate([nothing, *(pick(*item) for item in of_numbers.items())], axis=1)
+        return numbers, nothing if of_categories is None else pick("codes", of_categories)

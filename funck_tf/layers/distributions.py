@@ -1,0 +1,71 @@
+"""TensorFlow Probability, and the one distribution that it lacks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+tfd = tfp.distributions
+
+# exp() of a logit in this range neither overflows nor vanishes in float32.
+MAX_LOGIT = 60.0
+
+
+def standard_normal() -> tfd.Normal:
+    """The prior of each latent dimension."""
+    return tfd.Normal(0.0, 1.0)
+
+
+def one_hot_columns(codes: tf.Tensor, category_counts: Sequence[int]) -> tf.Tensor:
+    """The one-hot codes of several columns, side by side. A negative code gives zeros."""
+    column_of_slot = np.repeat(np.arange(len(category_counts)), category_counts)
+    code_of_slot = np.concatenate([np.arange(count, dtype=np.int32) for count in category_counts])
+    return tf.cast(tf.gather(codes, column_of_slot, axis=-1) == code_of_slot, tf.float32)
+
+
+class CategoricalColumns(tfd.Distribution):
+    """Independent Categoricals of unequal sizes, whose logits lie side by side.
+
+    The event is a vector of codes, and a negative code adds nothing to `log_prob`. It equals one
+    `tfd.Categorical` a column, but takes all the normalisers in one matrix product.
+    """
+
+    def __init__(self, logits: tf.Tensor, category_counts: Sequence[int]) -> None:
+        self._logits = logits
+        self._category_counts = tuple(category_counts)
+        super().__init__(
+            dtype=tf.int32,
+            reparameterization_type=tfd.NOT_REPARAMETERIZED,
+            validate_args=False,
+            allow_nan_stats=True,
+            parameters={"logits": logits, "category_counts": category_counts},
+            name="CategoricalColumns",
+        )
+
+    @classmethod
+    def _parameter_properties(cls, dtype: tf.DType, num_classes: Any = None) -> dict[str, Any]:
+        return {"logits": tfp.util.ParameterProperties(event_ndims=1)}
+
+    def _event_shape(self) -> tf.TensorShape:
+        return tf.TensorShape([len(self._category_counts)])
+
+    def _log_prob(self, codes: tf.Tensor) -> tf.Tensor:
+        counts = self._category_counts
+        membership = np.repeat(np.eye(len(counts), dtype=np.float32), counts, axis=0)
+        logits = tf.clip_by_value(self._logits, -MAX_LOGIT, MAX_LOGIT)
+        normalisers = tf.math.log(tf.matmul(tf.exp(logits), membership))
+        chosen = tf.reduce_sum(logits * one_hot_columns(codes, counts), axis=-1)
+        return chosen - tf.reduce_sum(normalisers * tf.cast(codes >= 0, tf.float32), axis=-1)
+
+    def _mode(self) -> tf.Tensor:
+        return tf.stack([column.mode() for column in self._columns()], axis=-1)
+
+    def _sample_n(self, n: int, seed: Any = None) -> tf.Tensor:
+        seeds = tfp.random.split_seed(seed, len(self._category_counts))
+        draws = [c.sample(n, seed=s) for c, s in zip(self._columns(), seeds, strict=True)]
+        return tf.stack(draws, axis=-1)
+
+    def _columns(self) -> list[tfd.Categorical]:
+        return [tfd.Categorical(part) for part in tf.split(self._logits, self._category_counts, -1)]

@@ -1,0 +1,76 @@
+"""Maximum mean discrepancy between groups, exact or by random Fourier features."""
+
+import numpy as np
+import tensorflow as tf
+
+# The kernel is the mean of exp(-rate * |a - b|^2) over these rates. Each is 4 times the last, so
+# one exp() and some squaring give them all.
+RATES = (0.125, 0.5, 2.0, 8.0)
+
+
+def mmd(
+    points: tf.Tensor,
+    members: tf.Tensor,
+    *,
+    features: int | None = None,
+    seed: tf.Tensor | None = None,
+) -> tf.Tensor:
+    """An unbiased estimate of the squared MMD between each group and the pool, averaged.
+
+    `members[row, stratum, group]` is the row's weight in that cell. Groups are compared within
+    each stratum, and strata count alike. The pool weighs every group alike, so a rare group counts
+    as much as a common one, and the result is scaled so that two groups give MMD^2(P0, P1).
+    A group with fewer than two rows allows no unbiased estimate and is left out.
+
+    `features=None` takes the kernel of every pair. A number takes that many random frequencies,
+    drawn from `seed`, at a cost linear in the rows.
+    """
+    _, strata, groups = members.shape
+    flat = tf.reshape(members, [-1, strata * groups])
+    if features is None:
+        smoothed = tf.reshape(tf.matmul(_kernel(points), flat), [-1, strata, groups])
+        pair_sums = tf.einsum("nsg,nsh->sgh", members, smoothed)
+    else:
+        sums = tf.matmul(flat, _fourier_features(points, features, seed), transpose_a=True)
+        sums = tf.reshape(sums, [strata, groups, -1])
+        pair_sums = tf.matmul(sums, sums, transpose_b=True)
+
+    # Both kernels are exactly 1 between a row and itself; those pairs would bias the estimate.
+    self_pairs = tf.linalg.diag(tf.reduce_sum(tf.square(members), axis=0))
+    sizes = tf.reduce_sum(members, axis=0)
+    pairs = sizes[:, :, None] * sizes[:, None, :] - self_pairs
+    usable = tf.cast(tf.reduce_sum(tf.sign(members), axis=0) >= 2, tf.float32)
+    count = tf.reduce_sum(usable, axis=1)[:, None, None]
+
+    # With K groups, the mean of |mean_g - pool|^2 is (K * trace - sum) / K^2 of the Gram matrix.
+    both = usable[:, :, None] * usable[:, None, :]
+    contrast = tf.math.divide_no_nan(both * (count * tf.eye(groups) - 1), tf.square(count - 1))
+    compared = tf.maximum(tf.reduce_sum(tf.cast(count >= 2, tf.float32)), 1.0)
+    return tf.reduce_sum(tf.math.divide_no_nan(contrast, pairs) * (pair_sums - self_pairs)) / compared
+
+
+def unit_spread(points: tf.Tensor, weights: tf.Tensor, floor: float) -> tf.Tensor:
+    """Centre the points and scale them to a mean squared norm of about 1.
+
+    The kernel's bandwidths then suit any latent size, and shrinking z doesn't evade the penalty.
+    `floor` joins the squared spread, so that points that all but coincide are not blown up.
+    """
+    shares = (weights / tf.maximum(tf.reduce_sum(weights), 1e-12))[:, None]
+    centred = points - tf.reduce_sum(shares * points, axis=0)
+    return centred * tf.math.rsqrt(tf.reduce_sum(shares * tf.square(centred)) + floor)
+
+
+def _kernel(points: tf.Tensor) -> tf.Tensor:
+    norms = tf.reduce_sum(tf.square(points), axis=1)
+    distances = norms[:, None] + norms - 2 * tf.matmul(points, points, transpose_b=True)
+    kernels = [tf.exp(-RATES[0] * distances)]
+    for _ in RATES[1:]:
+        kernels.append(tf.square(tf.square(kernels[-1])))
+    return tf.add_n(kernels) / len(RATES)
+
+
+def _fourier_features(points: tf.Tensor, count: int, seed: tf.Tensor) -> tf.Tensor:
+    spreads = np.resize(np.sqrt(2 * np.array(RATES, np.float32)), count)
+    frequencies = tf.random.stateless_normal([points.shape[1], count], seed) * spreads
+    angles = tf.matmul(points, frequencies)
+    return tf.concat([tf.cos(angles), tf.sin(angles)], axis=1) / count**0.5

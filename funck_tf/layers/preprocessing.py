@@ -1,0 +1,135 @@
+"""Raw columns to numbers. Training, `encode` and the SavedModel all run this one layer."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from funck_tf.data.columns import UNKNOWN, Numeric
+from funck_tf.data.schema import Schema
+from funck_tf.data.table import Table
+from funck_tf.layers.distributions import one_hot_columns
+from funck_tf.layers.layout import FeatureLayout, slices_of
+from funck_tf.layers.lookup import CategoryLookup, GroupLookup
+
+# Standardised numbers are clipped here, so that one wild cell or an infinity can't swamp a row.
+MAX_DEVIATIONS = 10.0
+CELLS_PER_CHUNK = 2**22
+
+RawColumns = Mapping[str, Any]
+
+
+class Preprocessing(keras.layers.Layer):
+    """Maps a dict of raw columns to the encoder's input matrix.
+
+    It has two halves, because XLA can't read strings: `compact` gives standardised numbers and
+    category codes, and `expand`, which runs inside the training step, makes them one matrix.
+    """
+
+    def __init__(self, schema: Schema, **kwargs: Any) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.schema = schema
+        self.layout = FeatureLayout(schema)
+        categorical = self.layout.categorical
+        self._categories = CategoryLookup(
+            [column.categories for column in categorical], [c.has_other for c in categorical]
+        )
+        self._groups = GroupLookup(schema.sensitive)
+        self.built = True
+
+    @property
+    def lookup_tables(self) -> list[tf.lookup.StaticHashTable]:
+        """What a SavedModel must track besides weights."""
+        return [self._categories.table, self._groups.categories.table, self._groups.table]
+
+    def call(self, raw: RawColumns) -> tf.Tensor:
+        return self.expand(*self.compact(raw))
+
+    def compute_output_shape(self, raw_shape: Any) -> tuple[None, int]:
+        return (None, self.layout.input_width)
+
+    def compact(self, raw: RawColumns) -> tuple[tf.Tensor, tf.Tensor]:
+        """Standardised numbers (NaN where missing) and category codes."""
+        layout = self.layout
+        rows = tf.shape(raw[self.schema.features[0].name])[0]
+        parts = [self._standardise(raw)] if layout.normal else []
+        parts += [_matrix(raw[c.name], c, tf.float32) for c in layout.numeric[len(layout.normal) :]]
+        numbers = tf.concat(parts, axis=1) if parts else tf.zeros([rows, 0])
+        if not layout.categorical:
+            return numbers, tf.zeros([rows, 0], tf.int32)
+        return numbers, self._categories([raw[column.name] for column in layout.categorical])
+
+    def expand(self, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+        layout = self.layout
+        missing = tf.math.is_nan(numbers)
+        filled = tf.where(missing, 0.0, numbers)
+        parts = [
+            tf.math.log1p(tf.nn.relu(filled[:, part])) if name == "poisson" else filled[:, part]
+            for name, part in layout.parts.items()
+        ]
+        if layout.categorical:
+            parts.append(one_hot_columns(codes, layout.category_counts))
+        if len(layout.flagged):
+            parts.append(tf.gather(tf.cast(missing, tf.float32), layout.flagged, axis=1))
+        return tf.concat(parts, axis=1)
+
+    def groups(self, raw: RawColumns) -> tf.Tensor:
+        """Each row's group code."""
+        return self._groups([raw[name] for name in self.schema.sensitive.names])
+
+    def read_features(self, table: Table) -> Iterator[dict[str, np.ndarray]]:
+        """The raw feature columns of a table, a bounded number of cells at a time."""
+        rows = max(CELLS_PER_CHUNK // self.layout.input_width, 1)
+        for start in range(0, max(len(table), 1), rows):
+            chunk = table.take(slice(start, start + rows))
+            yield {column.name: column.read(chunk) for column in self.schema.features}
+
+    def read_groups(self, table: Table) -> np.ndarray:
+        """Each row's group code, from a table."""
+        if not len(table):
+            return np.full(0, UNKNOWN, np.int32)
+        return self.groups({c.name: c.read(table) for c in self.schema.sensitive.columns}).numpy()
+
+    def _standardise(self, raw: RawColumns) -> tf.Tensor:
+        # In float64: a timestamp's spread can be smaller than float32's step at its mean.
+        columns = self.layout.normal
+        numbers = tf.concat([_tame(_matrix(raw[c.name], c, tf.float64), c) for c in columns], 1)
+        mean = np.concatenate([column.mean for column in columns])
+        scale = np.concatenate([column.scale for column in columns])
+        standard = tf.cast((numbers - mean) / scale, tf.float32)
+        clipped = tf.clip_by_value(standard, -MAX_DEVIATIONS, MAX_DEVIATIONS)
+        return tf.where(tf.math.is_nan(standard), standard, clipped)
+
+
+def original_units(column: Numeric, numbers: np.ndarray) -> np.ndarray:
+    """Undo the standardisation of one column or block."""
+    if not column.mean:
+        return numbers
+    numbers = numbers * np.array(column.scale) + np.array(column.mean)
+    return np.sinh(numbers) * column.tail[1] + column.tail[0] if column.tail else numbers
+
+
+def feature_matrix(schema: Schema, data: Any) -> np.ndarray:
+    """What an encoder reads, with the columns in the schema's order: the raw-feature baseline."""
+    layer = Preprocessing(schema)
+    order = np.concatenate([layer.layout.input_positions(c.name) for c in schema.features])
+    chunks = layer.read_features(schema.table(data))
+    return np.concatenate([layer.call(raw).numpy()[:, order] for raw in chunks])
+
+
+def feature_slices(schema: Schema) -> dict[str, slice]:
+    """Where each column sits in `feature_matrix`."""
+    layout = FeatureLayout(schema)
+    return slices_of({c.name: len(layout.input_positions(c.name)) for c in schema.features})
+
+
+def _matrix(cells: Any, column: Numeric, dtype: tf.DType) -> tf.Tensor:
+    if isinstance(cells, tf.SparseTensor):
+        cells = tf.sparse.to_dense(tf.sparse.reorder(cells))
+    return tf.reshape(tf.cast(cells, dtype), [-1, column.width])
+
+
+def _tame(numbers: tf.Tensor, column: Numeric) -> tf.Tensor:
+    return tf.asinh((numbers - column.tail[0]) / column.tail[1]) if column.tail else numbers

@@ -1,0 +1,11 @@
+"""One short file a method, on one base that owns the training step."""
+
+from funck_tf.models.base import InvariantModel
+from funck_tf.models.cfb import CFB
+from funck_tf.models.cpf import CPF
+from funck_tf.models.cpfsi import CPFSI
+from funck_tf.models.funck import FUNCK
+from funck_tf.models.ibsi import IBSI
+from funck_tf.models.vib import VIB
+
+__all__ = ["CFB", "CPF", "CPFSI", "FUNCK", "IBSI", "VIB", "InvariantModel"]

@@ -1,0 +1,475 @@
+"""The base of every method: it owns the training step, and a method supplies its objective."""
+
+import abc
+import json
+import warnings
+from collections.abc import Container, Mapping
+from dataclasses import asdict, fields
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from funck_tf.data.batches import Batch
+from funck_tf.data.columns import UNKNOWN, Target
+from funck_tf.data.schema import Schema
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError, FunckWarning, suggest
+from funck_tf.layers.conditioning import condition, condition_width
+from funck_tf.layers.decoder import Decoder
+from funck_tf.layers.distributions import standard_normal, tfd
+from funck_tf.layers.networks import Classifier, GaussianEncoder, PointEncoder
+from funck_tf.layers.noise import MAX_SEED, Noise, derive_seed, fresh_seed
+from funck_tf.layers.preprocessing import Preprocessing, RawColumns
+from funck_tf.models import feeds, fitting, inference
+from funck_tf.models.inference import Seed
+from funck_tf.models.loop import CompiledLoop
+from funck_tf.models.objective import Loss, Step, row_shares
+from funck_tf.models.options import Options, whole_number
+from funck_tf.models.penalties import penalties, penalty_weights
+from funck_tf.models.trackers import Trackers
+from funck_tf.outputs import staged
+
+FORMAT_VERSION = 1
+BODIES = ("encoder_body", "decoder_body")
+
+
+class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
+    """An encoder of raw columns, with the decoder and predictor that its objective needs.
+
+    A method names its terms and their weights, and gives each term for each row in `row_terms`.
+    A "reconstruction" term brings a decoder, and a "prediction" term a predictor.
+
+    Args:
+        schema: the columns and their preprocessing, from `Schema.infer` on the training rows.
+        encoder_body, decoder_body: a Keras layer to use in place of the ReLU layers.
+        **options: see `Options`.
+    """
+
+    is_stochastic: ClassVar[bool] = True
+    encoder_sees_sensitive: ClassVar[bool] = False
+    predictor_sees_sensitive: ClassVar[bool] = False
+    # The constructor's own arguments, each kept in an attribute of the same name.
+    own_settings: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(
+        self,
+        schema: Schema,
+        term_weights: Mapping[str, float],
+        *,
+        encoder_body: keras.layers.Layer | None = None,
+        decoder_body: keras.layers.Layer | None = None,
+        name: str | None = None,
+        trainable: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(name=name or type(self).__name__.lower(), trainable=trainable)
+        self._check_arguments(schema, term_weights, options)
+        self.schema = schema
+        self.options = Options(**options)
+        weights = {term: weight for term, weight in term_weights.items() if weight}
+        self._term_weights = tuple((weights | penalty_weights(self.options)).items())
+        self._own_bodies = (encoder_body is not None, decoder_body is not None)
+
+        # Attribute names are the keys of stored weights.
+        self.preprocessing = Preprocessing(schema, name="preprocessing")
+        self.encoder = self._make_encoder(encoder_body)
+        self.decoder = self._make_decoder(decoder_body) if "reconstruction" in weights else None
+        self.predictor = self._make_predictor() if "prediction" in weights else None
+        # Seeds the batches and the noise, so that resumed training goes on where it stopped.
+        self.steps_taken = self.add_weight(
+            (), "zeros", "int64", trainable=False, aggregation="only_first_replica", name="steps"
+        )
+        class_count = self.predictor and self.predictor.output_width
+        self._trackers = Trackers(list(self.term_weights), self.group_count, class_count)
+        self.compiled_loop: CompiledLoop | None = None
+        self.built = True
+
+    # What a method supplies.
+
+    @abc.abstractmethod
+    def row_terms(self, step: Step) -> dict[str, tf.Tensor]:
+        """Each term of the objective, unweighted, with one value a row."""
+
+    def sample_prior(self, rows: int, noise: Noise) -> tf.Tensor:
+        """The z from which `generate` decodes."""
+        return standard_normal().sample([rows, self.latent_dim], seed=noise.seed("prior"))
+
+    # What a model is.
+
+    @property
+    def latent_dim(self) -> int:
+        return self.options.latent_dim
+
+    @property
+    def group_count(self) -> int:
+        return len(self.schema.sensitive.groups)
+
+    @property
+    def term_weights(self) -> dict[str, float]:
+        """The weight of each term of the loss, under its name in the history."""
+        return dict(self._term_weights)
+
+    @property
+    def predicted_target(self) -> Target | None:
+        return self.schema.target if self.predictor else None
+
+    @property
+    def learns_from_unlabelled_rows(self) -> bool:
+        return not set(self.term_weights) <= {"kl", "prediction"}
+
+    @property
+    def input_names(self) -> list[str]:
+        """The columns that the encoder reads."""
+        names = [column.name for column in self.schema.features]
+        return names + list(self.schema.sensitive.names) if self.encoder_sees_sensitive else names
+
+    def describe(self) -> dict[str, Any]:
+        """The method and its settings, as plain JSON."""
+        own = {name: getattr(self, name) for name in self.own_settings}
+        shared = asdict(self.options) | {"hidden_units": list(self.options.hidden_units)}
+        return {"method": type(self).__name__, **own, **shared}
+
+    # Using a trained model.
+
+    def encode(self, data: Any, *, seed: Seed = None, mean: bool = False) -> np.ndarray:
+        """A draw of z for each row, of shape (rows, latent_dim).
+
+        Args:
+            data: a DataFrame, a dict of columns or a `tf.data` dataset.
+            seed: repeats the draw. Whoever knows it can take the noise off, so leave it out, or
+                keep it secret, for a z that you release.
+            mean: give the mean instead. The mean reveals far more about s than a draw does.
+        """
+        centre, scale = inference.mean_and_scale(self, data)
+        if mean:
+            return centre
+        return centre + scale * inference.generator(seed).standard_normal(scale.shape, np.float32)
+
+    def posterior(self, data: Any) -> tfd.Distribution:
+        """p(z | x) as a TFP distribution with batch shape (rows, latent_dim)."""
+        centre, scale = inference.mean_and_scale(self, data)
+        return tfd.Normal(centre, scale) if self.is_stochastic else tfd.Deterministic(centre)
+
+    def predict_proba(
+        self, data: Any, *, sensitive: Any = "half", seed: Seed = None, mean: bool = False
+    ) -> np.ndarray:
+        """q(y | z, s) for a draw of z, with one column for each of `schema.target.classes`.
+
+        `sensitive` is the s that the predictor is given: "half" (the uniform mix of groups, which
+        needs no s), "observed", "flip" (the other groups), or one group's value.
+        """
+        self._require(self.predictor, "predictor", "beta")
+        z = self.encode(data, seed=seed, mean=mean)
+        s = inference.chosen_condition(self, data, len(z), sensitive)
+        return self.predictive(z, s).probs_parameter().numpy()
+
+    def reconstruct(
+        self, data: Any, *, sensitive: Any = "observed", seed: Seed = None, mean: bool = False
+    ) -> pd.DataFrame:
+        """The most likely features of each row given its z, and s as in `predict_proba`."""
+        decoder = self._require(self.decoder, "decoder", "alpha")
+        table = None if feeds.is_stream(data) else self.schema.table(data)
+        data = data if table is None else table
+        z = self.encode(data, seed=seed, mean=mean)
+        cells = decoder.decode(z, inference.chosen_condition(self, data, len(z), sensitive))
+        return inference.decoded_frame(self, *cells, None if table is None else table.index)
+
+    def generate(self, rows: int, *, sensitive: Any, seed: Seed = None) -> pd.DataFrame:
+        """New rows for one group: its value, or a dict of values if s has several columns."""
+        decoder = self._require(self.decoder, "decoder", "alpha")
+        s = inference.chosen_condition(self, None, whole_number("rows", rows), sensitive)
+        noise = Noise(*inference.generator(seed).integers(MAX_SEED, size=2).tolist())
+        return inference.decoded_frame(self, *decoder.decode(self.sample_prior(rows, noise), s, noise))
+
+    # Pieces that training, inference and export share.
+
+    def condition(self, groups: Any, intervention: str = "observed") -> tf.Tensor:
+        return condition(tf.convert_to_tensor(groups), self.group_count, intervention)
+
+    def posterior_of_columns(self, raw: RawColumns) -> tfd.Distribution:
+        """p(z | x) from a dict of raw tensors."""
+        s = None
+        if self.encoder_sees_sensitive:
+            self.require_sensitive(raw)
+            s = self.condition(self.preprocessing.groups(raw))
+        return self.encoder.distribution(self.preprocessing.call(raw), s)
+
+    def predictive(self, z: Any, s: tf.Tensor) -> tfd.OneHotCategorical:
+        predictor = self._require(self.predictor, "predictor", "beta")
+        return predictor.distribution(z, s if self.predictor_sees_sensitive else None)
+
+    def groups_of(self, table: Table) -> np.ndarray:
+        """Each row's group code, with a warning if some rows have none."""
+        groups = self.preprocessing.read_groups(table)
+        if unknown := int((groups == UNKNOWN).sum()):
+            warnings.warn(
+                f"{unknown:,} of {len(groups):,} rows have an empty or unknown value of "
+                f"{', '.join(self.schema.sensitive.names)}. They are kept, with s as an even mix "
+                "of the groups, and count in no comparison between groups.",
+                FunckWarning,
+                stacklevel=2,
+            )
+        return groups
+
+    def require_sensitive(self, columns: Container[str]) -> None:
+        for name in self.schema.sensitive.names:
+            if name not in columns:
+                raise FunckError(
+                    f"The encoder of {type(self).__name__} reads the sensitive column {name!r}, "
+                    "which the input lacks. Add it, or train a method whose encoder doesn't see "
+                    "s, such as CPFSI."
+                )
+
+    # The one loss and the one training step.
+
+    def batch_loss(
+        self, batch: Batch, noise: Noise, term_weights: Mapping[str, Any], *, training: bool
+    ) -> Loss:
+        """The loss of a batch. A stacked sweep passes each member's own `term_weights`."""
+        x = self.preprocessing.expand(batch.numbers, batch.codes)
+        s = self.condition(batch.group)
+        encoder_s = s if self.encoder_sees_sensitive else None
+        posterior = self.encoder.distribution(x, encoder_s, training=training)
+        z = posterior.sample(seed=noise.seed("z"))
+        step = Step(batch, s, posterior, z, noise, training)
+
+        row_terms = self.row_terms(step)
+        per_row = tf.add_n([term_weights[name] * term for name, term in row_terms.items()])
+        batch_terms = penalties(step, self.options, self.group_count)
+        extras = [term_weights[name] * term for name, term in batch_terms.items()] + self.losses
+        replicas = tf.distribute.get_strategy().num_replicas_in_sync
+        total = tf.reduce_sum(row_shares(batch) * per_row) + sum(extras) / replicas
+        return Loss(total, row_terms, batch_terms, z)
+
+    def likelihood_terms(self, step: Step) -> dict[str, tf.Tensor]:
+        """-log q(x | z, s) and -log q(y | z, s), for the networks that this model has."""
+        batch, z, training = step.batch, step.z, step.training
+        terms = {}
+        if self.decoder:
+            terms["reconstruction"] = self.decoder.surprise(
+                batch.numbers, batch.codes, z, step.s, training=training
+            )
+        if self.predictor:
+            s = step.s if self.predictor_sees_sensitive else None
+            terms["prediction"] = self.predictor.surprise(batch.label, z, s, training=training)
+        return terms
+
+    def step_noise(self, step: Any, *, training: bool) -> Noise:
+        key = derive_seed(self.options.seed, "training" if training else "evaluation")
+        replica = tf.distribute.get_replica_context()
+        step = tf.cast(step, tf.int32) * replica.num_replicas_in_sync
+        return Noise(key, step + replica.replica_id_in_sync_group)
+
+    def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
+        noise = self.step_noise(self.steps_taken.value, training=True)
+        with tf.GradientTape() as tape:
+            loss = self.batch_loss(data, noise, self.term_weights, training=True)
+            scaled = self.optimizer.scale_loss(loss.total)
+        logs = self._log(data, loss)
+        variables = self.trainable_variables
+        self.optimizer.apply(tape.gradient(scaled, variables), variables)
+        self.steps_taken.value.assign_add(1)
+        return logs
+
+    def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
+        noise = self.step_noise(self._trackers.steps.result(), training=False)
+        return self._log(data, self.batch_loss(data, noise, self.term_weights, training=False))
+
+    def _log(self, batch: Batch, loss: Loss) -> dict[str, tf.Tensor]:
+        predicted = None
+        if self.predictor:
+            logits = self.predictive(loss.z, self.condition(batch.group, "half")).logits
+            predicted = tf.argmax(logits, axis=-1, output_type=tf.int32)
+        self._trackers.update(batch, loss, predicted)
+        return self.get_metrics_result()
+
+    # The Keras interface.
+
+    def call(self, raw: RawColumns) -> tf.Tensor:
+        return self.posterior_of_columns(raw).sample(seed=fresh_seed())
+
+    def compile(self, optimizer: Any = "adam", *, jit_compile: Any = "auto", **kwargs: Any) -> None:
+        """As in Keras, without `loss` or `metrics`: the method brings its own.
+
+        Tables in memory train many steps to an XLA call. `jit_compile=False` or
+        `run_eagerly=True` chooses Keras's own loop, which gives the same numbers step by step.
+        """
+        for name in ("loss", "loss_weights", "metrics", "weighted_metrics"):
+            if kwargs.get(name):
+                raise FunckError(
+                    f"{type(self).__name__} has its own loss and metrics. Leave {name} out of "
+                    "compile(), and use funck.audit for more figures."
+                )
+        super().compile(optimizer, jit_compile=jit_compile, **kwargs)
+        self._asked_jit_compile = jit_compile
+        one_replica = self.distribute_strategy.num_replicas_in_sync == 1
+        supported = all(layer.supports_jit for layer in self._flatten_layers())
+        fast = jit_compile and not self.run_eagerly and one_replica and supported
+        self.compiled_loop = CompiledLoop(self) if fast else None
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
+        """As in Keras, on a DataFrame, a dict of columns or a `tf.data` dataset of such dicts.
+
+        `x` holds s, and the target unless `y` does. A row with an empty target is unlabelled.
+        `batch_size` is 256 unless given, and `class_weight` is keyed by the target's own values.
+        """
+        return fitting.fit(self, x, y, batch_size, epochs, verbose, callbacks, **kwargs)
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        *,
+        return_dict: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """The loss and the other entries of the history, in the order of `metrics_names`."""
+        if kwargs.get("_use_cached_eval_dataset"):  # Keras's own fit, with batches that we made
+            return super().evaluate(x, verbose=verbose, return_dict=True, **kwargs)
+        logs = fitting.evaluate(self, x, y, batch_size, verbose, **kwargs)
+        return logs if return_dict else [logs[name] for name in self.metrics_names]
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> np.ndarray:
+        """A fresh draw of z for each row. `encode` also takes a seed."""
+        listed = keras.callbacks.CallbackList(callbacks, model=self)
+        listed.on_predict_begin()
+        if steps is not None:
+            rows = steps * (batch_size or feeds.BATCH_SIZE)
+            x = x.take(steps) if feeds.is_stream(x) else self.schema.table(x).take(slice(rows))
+        z = self.encode(x)
+        listed.on_predict_end()
+        return z
+
+    def train_on_batch(self, x: Any, y: Any = None, **kwargs: Any) -> Any:
+        return fitting.on_batch(self, self.train_step, x, y, **kwargs)
+
+    def test_on_batch(self, x: Any, y: Any = None, **kwargs: Any) -> Any:
+        return fitting.on_batch(self, self.test_step, x, y, **kwargs)
+
+    def predict_on_batch(self, x: Any) -> np.ndarray:
+        return self.encode(x)
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [*self._trackers.logged, self._trackers.steps]
+
+    @property
+    def metrics_names(self) -> list[str]:
+        return [tracker.name for tracker in self._trackers.logged]
+
+    def get_metrics_result(self) -> dict[str, tf.Tensor]:
+        return {tracker.name: tracker.result() for tracker in self._trackers.logged}
+
+    def save(self, filepath: Any, overwrite: bool = True, **kwargs: Any) -> None:
+        """As in Keras, but a local file appears whole or not at all."""
+        if not isinstance(filepath, str | PathLike) or "://" in str(filepath):
+            super().save(filepath, overwrite=overwrite, **kwargs)
+            return
+        with staged(filepath, overwrite=overwrite) as draft:
+            super().save(draft, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        config = {name: value for name, value in self.describe().items() if name != "method"}
+        networks = (self.encoder, self.decoder)
+        for key, is_own, network in zip(BODIES, self._own_bodies, networks, strict=True):
+            if is_own and network:
+                config[key] = keras.saving.serialize_keras_object(network.body[0])
+        # As text, so that Keras can't mistake a user's column or category for a serialised object.
+        schema = json.dumps(self.schema.get_config())
+        return {"format_version": FORMAT_VERSION, "name": self.name, "schema": schema, **config}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        config = dict(config)
+        if (version := config.pop("format_version")) > FORMAT_VERSION:
+            raise FunckError(
+                f"This model has format version {version}, and this funck-tf reads up to "
+                f"{FORMAT_VERSION}. Upgrade funck-tf."
+            )
+        for key in set(BODIES) & set(config):
+            config[key] = keras.saving.deserialize_keras_object(config[key])
+        return cls(Schema.from_config(json.loads(config.pop("schema"))), **config)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        # Keras stores what "auto" came to on this machine.
+        return config and config | {"jit_compile": self._asked_jit_compile}
+
+    def compile_from_config(self, config: Mapping[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.optimizer.build(self.trainable_variables)
+
+    # Construction.
+
+    def _check_arguments(
+        self, schema: Schema, term_weights: Mapping[str, float], options: Mapping[str, Any]
+    ) -> None:
+        method = type(self).__name__
+        if not isinstance(schema, Schema):
+            raise FunckError(
+                f"{method} takes a Schema first, got {type(schema).__name__}. Make one with "
+                "Schema.infer(train, target=..., sensitive=...)."
+            )
+        known = [*self.own_settings, *(field.name for field in fields(Options)), *BODIES]
+        for name in options:
+            if name not in known:
+                raise FunckError(f"{method} has no setting {name!r}. {suggest(name, known)}")
+        if term_weights.get("prediction") and schema.target is None:
+            raise FunckError(
+                f"{method} predicts a target, and the schema has none. Name one, or use CPF."
+            )
+
+    def _make_encoder(self, body: keras.layers.Layer | None) -> GaussianEncoder | PointEncoder:
+        width = self.preprocessing.layout.input_width + self._s_width(self.encoder_sees_sensitive)
+        kind = GaussianEncoder if self.is_stochastic else PointEncoder
+        units, seed = self.options.hidden_units, self.options.seed
+        return kind(width, units, self.latent_dim, body=body, seed=seed, name="encoder")
+
+    def _make_decoder(self, body: keras.layers.Layer | None) -> Decoder:
+        return Decoder(
+            self.latent_dim + self._s_width(True),
+            self.options.hidden_units[::-1],
+            self.preprocessing.layout,
+            numeric_variance=self.options.numeric_variance,
+            body=body,
+            seed=self.options.seed,
+            name="decoder",
+        )
+
+    def _make_predictor(self) -> Classifier:
+        width = self.latent_dim + self._s_width(self.predictor_sees_sensitive)
+        classes = self.schema.target.classes if self.schema.target else ()
+        return Classifier(width, (), len(classes), seed=self.options.seed, name="predictor")
+
+    def _s_width(self, sees_sensitive: bool) -> int:
+        return condition_width(self.group_count) if sees_sensitive else 0
+
+    def _require(self, part: Any, name: str, weight: str) -> Any:
+        if part is None:
+            raise FunckError(
+                f"This {type(self).__name__} has no {name}. Train a method that has one, such as "
+                f"CPFSI, with {weight} above 0."
+            )
+        return part

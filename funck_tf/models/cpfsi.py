@@ -1,0 +1,25 @@
+"""The conditional privacy funnel with side information."""
+
+from typing import Any, final
+
+import keras
+
+from funck_tf.data.schema import Schema
+from funck_tf.models.family import FunckFamily
+from funck_tf.models.options import weight
+
+
+@final
+@keras.saving.register_keras_serializable("funck_tf")
+class CPFSI(FunckFamily):
+    """FUNCK eq. 5: z keeps what x and y hold beyond s. alpha >= 1 and beta >= 0.
+
+    A larger alpha buys fidelity to x, a larger beta accuracy on y, and both let more of s through.
+    """
+
+    own_settings = ('alpha', 'beta')
+    predictor_sees_sensitive = True
+
+    def __init__(self, schema: Schema, *, alpha: float = 1, beta: float = 16, **options: Any) -> None:
+        alpha = weight("CPFSI's alpha", alpha, least=1, remedy="FUNCK takes any weight from 0.")
+        super().__init__(schema, alpha, weight("CPFSI's beta", beta), **options)

@@ -1,0 +1,24 @@
+"""The general information funnel and bottleneck."""
+
+from typing import Any, final
+
+import keras
+
+from funck_tf.data.schema import Schema
+from funck_tf.models.family import FunckFamily
+from funck_tf.models.options import weight
+
+
+@final
+@keras.saving.register_keras_serializable("funck_tf")
+class FUNCK(FunckFamily):
+    """FUNCK eq. 7, with any alpha >= 0 and beta >= 0.
+
+    The paper's eq. 6 maps onto it with alpha = delta + gamma.
+    """
+
+    own_settings = ('alpha', 'beta')
+    predictor_sees_sensitive = True
+
+    def __init__(self, schema: Schema, *, alpha: float = 1, beta: float = 16, **options: Any) -> None:
+        super().__init__(schema, weight("alpha", alpha), weight("beta", beta), **options)

@@ -1,0 +1,24 @@
+"""The information bottleneck with side information."""
+
+from typing import Any, final
+
+import keras
+
+from funck_tf.data.schema import Schema
+from funck_tf.models.family import FunckFamily
+from funck_tf.models.options import weight
+
+
+@final
+@keras.saving.register_keras_serializable("funck_tf")
+class IBSI(FunckFamily):
+    """FUNCK eq. 1: alpha from 0 to 1 and beta >= 0.
+
+    Only the decoder sees s, so the predictor has no s to intervene on.
+    """
+
+    own_settings = ('alpha', 'beta')
+
+    def __init__(self, schema: Schema, *, alpha: float = 0.5, beta: float = 16, **options: Any) -> None:
+        alpha = weight("IBSI's alpha", alpha, most=1, remedy="CPFSI takes a larger one.")
+        super().__init__(schema, alpha, weight("IBSI's beta", beta), **options)

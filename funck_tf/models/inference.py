@@ -1,0 +1,102 @@
+"""Run a trained model over a table: posteriors, draws and decoded rows."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError, suggest
+from funck_tf.layers.conditioning import INTERVENTIONS
+from funck_tf.layers.layout import FeatureLayout
+from funck_tf.layers.preprocessing import original_units
+from funck_tf.models import feeds
+from funck_tf.models.options import whole_number
+
+if TYPE_CHECKING:
+    from funck_tf.models.base import InvariantModel
+
+Seed = int | np.random.Generator | None
+
+
+def mean_and_scale(model: "InvariantModel", data: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The parameters of p(z | x) for every row of a table or a stream."""
+    if feeds.is_stream(data):
+        batches = feeds.named_batches(model, data, model.input_names, None)
+        posteriors = (model.posterior_of_columns(raw) for raw, _, _ in batches)
+    else:
+        posteriors = _table_posteriors(model, model.schema.table(data))
+    means, scales = zip(*((p.mean().numpy(), p.stddev().numpy()) for p in posteriors), strict=True)
+    return np.concatenate(means), np.concatenate(scales)
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    if seed is None or isinstance(seed, np.random.Generator):
+        return np.random.default_rng(seed)
+    return np.random.default_rng(whole_number("seed", seed, least=0))
+
+
+def chosen_condition(model: "InvariantModel", data: Any, rows: int, sensitive: Any) -> tf.Tensor:
+    """s for each row, from an intervention on the rows' own groups or from one group's value."""
+    if not (isinstance(sensitive, str) and sensitive in INTERVENTIONS):
+        return model.condition(np.full(rows, _group_code(model, sensitive), np.int32))
+    if sensitive == "half":
+        return model.condition(np.full(rows, UNKNOWN, np.int32))
+    if data is None:
+        raise FunckError(f"New rows have no s to be {sensitive!r}. Name a group, or pass 'half'.")
+    if not feeds.is_stream(data):
+        return model.condition(model.groups_of(model.schema.table(data)), sensitive)
+    names = [model.schema.features[0].name, *model.schema.sensitive.names]
+    batches = feeds.named_batches(model, data, names, None)
+    groups = tf.concat([model.preprocessing.groups(raw) for raw, _, _ in batches], axis=0)
+    return model.condition(groups, sensitive)
+
+
+def decoded_frame(
+    model: "InvariantModel", numbers: np.ndarray, codes: np.ndarray, index: pd.Index | None = None
+) -> pd.DataFrame:
+    """The decoder's output in the user's own columns and units. A block gives `name_0`, ..."""
+    layout: FeatureLayout = model.preprocessing.layout
+    decoded: dict[str, dict[str, np.ndarray]] = {}
+    for numeric in layout.numeric:
+        cells = original_units(numeric, numbers[:, layout.slices[numeric.name]].astype(np.float64))
+        if numeric.width == 1:
+            decoded[numeric.name] = {numeric.name: numeric.restore(cells[:, 0])}
+        else:
+            decoded[numeric.name] = {f"{numeric.name}_{i}": cell for i, cell in enumerate(cells.T)}
+    for column, column_codes in zip(layout.categorical, codes.T, strict=True):
+        decoded[column.name] = {column.name: column.restore(column_codes)}
+    in_order = (decoded[column.name] for column in model.schema.features)
+    return pd.DataFrame({name: c for block in in_order for name, c in block.items()}, index=index)
+
+
+def _table_posteriors(model: "InvariantModel", table: Table) -> Any:
+    groups, start = None, 0
+    if model.encoder_sees_sensitive:
+        model.require_sensitive(table)
+        groups = model.groups_of(table)
+    for raw in model.preprocessing.read_features(table):
+        x = model.preprocessing.call(raw)
+        s = None if groups is None else model.condition(groups[start : start + len(x)])
+        start += len(x)
+        yield model.encoder.distribution(x, s)
+
+
+def _group_code(model: "InvariantModel", value: Any) -> int:
+    sensitive = model.schema.sensitive
+    if not isinstance(value, Mapping):
+        values = value if isinstance(value, tuple | list) else [value]
+        value = dict(zip(sensitive.names, values, strict=False))
+    if len(value) == len(sensitive.names):
+        code = model.preprocessing.read_groups(Table.of({k: [v] for k, v in value.items()}))[0]
+        if code != UNKNOWN:
+            return int(code)
+    groups = [group[0] if len(group) == 1 else group for group in sensitive.group_values]
+    given = next(iter(value.values())) if len(value) == 1 else tuple(value.values())
+    raise FunckError(
+        f"sensitive={given!r} is neither an intervention nor a group of "
+        f"{', '.join(sensitive.names)}. {suggest(given, [*INTERVENTIONS, *groups])}"
+    )

@@ -1,0 +1,49 @@
+"""What a method's objective is given, and how its per-row terms become one loss."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from funck_tf.data.batches import Batch
+from funck_tf.layers.distributions import tfd
+from funck_tf.layers.noise import Noise
+
+
+class Step(NamedTuple):
+    """One batch after the encoder."""
+
+    batch: Batch
+    s: tf.Tensor  # the observed s, as networks read it
+    posterior: tfd.Distribution
+    z: tf.Tensor  # one draw a row
+    noise: Noise
+    training: bool
+
+
+class Loss(NamedTuple):
+    """The loss of one batch, with its unweighted parts."""
+
+    total: tf.Tensor
+    row_terms: dict[str, tf.Tensor]
+    penalties: dict[str, tf.Tensor]
+    z: tf.Tensor
+
+
+def labelled_rows(batch: Batch) -> tf.Tensor:
+    return batch.present * tf.cast(batch.label >= 0, tf.float32)
+
+
+def row_shares(batch: Batch) -> tf.Tensor:
+    """What each row's loss counts for in the batch's loss (FUNCK, section III-C).
+
+    The sum is max(|Bu| / |Bs|, 1) * the mean over labelled rows + the mean over unlabelled rows.
+    As in Keras, sample weights multiply the rows' losses and leave the counts alone.
+    """
+    labelled = labelled_rows(batch)
+    unlabelled = batch.present - labelled
+    counts = tf.stack([tf.reduce_sum(labelled), tf.reduce_sum(unlabelled)])
+    if tf.distribute.has_strategy():
+        counts = tf.distribute.get_replica_context().all_reduce("SUM", counts)
+    labelled_count, unlabelled_count = tf.unstack(tf.maximum(counts, 1.0))
+    boost = tf.maximum(unlabelled_count / labelled_count, 1.0)
+    return batch.weight * (labelled * boost / labelled_count + unlabelled / unlabelled_count)

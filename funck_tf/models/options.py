@@ -1,0 +1,72 @@
+"""The settings that every method shares, and the checks on settings."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from funck_tf.errors import FunckError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Keyword arguments of every model.
+
+    Attributes:
+        latent_dim: the size of z.
+        hidden_units: the widths of the encoder's ReLU layers. The decoder mirrors them.
+        numeric_variance: the variance of the Normal likelihood of standardised numbers.
+        mmd_weight: the weight of the MMD between the groups' posteriors; 0 leaves it out.
+        mmd_features: the number of random frequencies in that MMD, or None for the exact one.
+        seed: fixes the initial weights, the order of batches and the training noise.
+    """
+
+    latent_dim: int = 32
+    hidden_units: Sequence[int] = (64,)
+    numeric_variance: float = 1.0
+    mmd_weight: float = 0.0
+    mmd_features: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        units = self.hidden_units
+        widths = [units] if isinstance(units, Integral) else units
+        checked = {
+            "latent_dim": whole_number("latent_dim", self.latent_dim),
+            "hidden_units": tuple(whole_number("hidden_units", width) for width in widths),
+            "numeric_variance": weight("numeric_variance", self.numeric_variance, above=0),
+            "mmd_weight": weight("mmd_weight", self.mmd_weight),
+            "seed": whole_number("seed", self.seed, least=0),
+        }
+        if self.mmd_features is not None:
+            checked["mmd_features"] = whole_number("mmd_features", self.mmd_features, least=4)
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+
+def weight(
+    name: str,
+    value: Any,
+    *,
+    least: float = 0.0,
+    above: float | None = None,
+    most: float = math.inf,
+    remedy: str = "",
+) -> float:
+    """`value` as a float, if it is a finite number in range."""
+    finite = isinstance(value, Real) and math.isfinite(value)
+    if finite and least <= value <= most and (above is None or value > above):
+        return float(value)
+    if most < math.inf:
+        rule = f"from {least:g} to {most:g}"
+    else:
+        rule = f"of at least {least:g}" if above is None else f"above {above:g}"
+    raise FunckError(f"{name} must be a finite number {rule}, got {value!r}. {remedy}".strip())
+
+
+def whole_number(name: str, value: Any, *, least: int = 1) -> int:
+    """`value` as an int, if it is one in range."""
+    if isinstance(value, Integral) and int(value) >= least:
+        return int(value)
+    raise FunckError(f"{name} must be a whole number of at least {least}, got {value!r}.")

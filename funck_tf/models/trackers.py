@@ -1,0 +1,93 @@
+"""The Keras metrics behind the history: loss terms, accuracy and parity gap."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from funck_tf.data.batches import Batch
+from funck_tf.models.objective import Loss, labelled_rows
+
+
+class Tracker(keras.metrics.Metric):
+    """Running sums over an epoch. They stay out of saved files, which hold only the model."""
+
+    def __init__(self, name: str, shape: tuple[int, ...] = (2,)) -> None:
+        super().__init__(name=name)
+        self.sums = self.add_variable(shape, "zeros", name="sums")
+
+    def save_own_variables(self, store: Any) -> None:
+        """Store nothing."""
+
+    def load_own_variables(self, store: Any) -> None:
+        """Expect nothing."""
+
+
+class RowMean(Tracker):
+    """A mean over rows, so that a short last batch counts only for what it holds."""
+
+    def update_state(self, values: tf.Tensor, rows: tf.Tensor) -> None:
+        self.sums.assign_add(tf.stack([tf.reduce_sum(values * rows), tf.reduce_sum(rows)]))
+
+    def result(self) -> tf.Tensor:
+        total, count = tf.unstack(self.sums.value)
+        return tf.math.divide_no_nan(total, count)
+
+
+class ParityGap(Tracker):
+    """The largest difference between two groups in how often a class is predicted."""
+
+    def __init__(self, group_count: int, class_count: int) -> None:
+        super().__init__("parity_gap", (group_count, class_count))
+
+    def update_state(self, groups: tf.Tensor, predicted: tf.Tensor, rows: tf.Tensor) -> None:
+        group_count, class_count = self.sums.shape
+        members = tf.one_hot(groups, group_count) * rows[:, None]
+        self.sums.assign_add(tf.matmul(members, tf.one_hot(predicted, class_count), True))
+
+    def result(self) -> tf.Tensor:
+        sizes = tf.reduce_sum(self.sums.value, axis=1, keepdims=True)
+        rates = tf.math.divide_no_nan(self.sums.value, sizes)
+        lowest = tf.reduce_min(tf.where(sizes > 0, rates, 1.0), axis=0)
+        return tf.nn.relu(tf.reduce_max(tf.reduce_max(rates, axis=0) - lowest))
+
+
+class StepCount(Tracker):
+    """Steps since the metrics were reset. It seeds evaluation, which then repeats exactly."""
+
+    def update_state(self) -> None:
+        self.sums.assign_add(1.0)
+
+    def result(self) -> tf.Tensor:
+        return tf.cast(self.sums.value, tf.int64)
+
+
+class Trackers:
+    """All that a model logs."""
+
+    def __init__(self, terms: Sequence[str], group_count: int, class_count: int | None) -> None:
+        self.means = {name: RowMean(name) for name in ["loss", *terms]}
+        self.steps = StepCount("steps", ())
+        self.logged: list[Tracker] = list(self.means.values())
+        if class_count:
+            self.accuracy = RowMean("accuracy")
+            self.parity_gap = ParityGap(group_count, class_count)
+            self.logged += [self.accuracy, self.parity_gap]
+
+    def update(self, batch: Batch, loss: Loss, predicted: tf.Tensor | None) -> None:
+        rows = batch.first_visit
+        labelled = rows * labelled_rows(batch)
+        # Each replica holds its share of the batch's loss.
+        replicas = tf.distribute.get_strategy().num_replicas_in_sync
+        self.means["loss"].update_state(loss.total * replicas, rows)
+        for name, term in loss.row_terms.items():
+            counted = labelled if name == "prediction" else rows
+            self.means[name].update_state(term * batch.weight, counted)
+        for name, penalty in loss.penalties.items():
+            self.means[name].update_state(penalty, rows)
+        if predicted is not None:
+            correct = tf.cast(predicted == batch.label, tf.float32)
+            self.accuracy.update_state(correct, labelled * batch.weight)
+            self.parity_gap.update_state(batch.group, predicted, rows * batch.weight)
+        self.steps.update_state()

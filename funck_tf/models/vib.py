@@ -1,0 +1,23 @@
+"""The variational information bottleneck."""
+
+from typing import Any, final
+
+import keras
+
+from funck_tf.data.schema import Schema
+from funck_tf.models.family import FunckFamily
+from funck_tf.models.options import weight
+
+
+@final
+@keras.saving.register_keras_serializable("funck_tf")
+class VIB(FunckFamily):
+    """The plain bottleneck: z keeps only what predicts y. beta > 0.
+
+    Nothing in it sees s, so it hides s only by compression or with a penalty.
+    """
+
+    own_settings = ('beta',)
+
+    def __init__(self, schema: Schema, *, beta: float = 16, **options: Any) -> None:
+        super().__init__(schema, 0.0, weight("VIB's beta", beta, above=0), **options)
