@@ -1,0 +1,107 @@
+"""The scikit-learn model behind each named probe, and its settings."""
+
+from copy import deepcopy
+from typing import Any, Literal, get_args
+
+import numpy as np
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neural_network import MLPClassifier
+
+from funck_tf.errors import FunckError, suggest
+
+Probe = Literal["linear", "forest", "boosted", "mlp"]
+Protocol = Literal["quick", "paper"]
+
+PROBES: tuple[Probe, ...] = get_args(Probe)
+REGRESSION_PROBES: tuple[Probe, ...] = ("linear", "forest")
+PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
+
+_FORESTS: dict[Protocol, dict[str, Any]] = {
+    "quick": {"n_estimators": 30, "min_samples_leaf": 5, "max_features": "sqrt"},
+    "paper": {"n_estimators": 100},
+}
+_QUICK_ROWS_PER_TREE = 2000
+# Past this width, a Newton step costs more than the L-BFGS steps that it saves.
+_MOST_NEWTON_FEATURES = 500
+# Stopping early needs held-out rows of every class.
+_FEWEST_ROWS_TO_HOLD_OUT = 50
+
+
+def check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise FunckError(f"There is no {option} {value!r}. {suggest(value, choices)}")
+
+
+def fit_classifier(
+    probe: Probe, z: np.ndarray, labels: np.ndarray, *, protocol: Protocol, seed: int
+) -> Any:
+    """A fitted model with `predict_proba`. `labels` holds every code from 0 to its largest."""
+    counts = np.bincount(labels)
+    can_hold_out = bool(counts.min() >= _FEWEST_ROWS_TO_HOLD_OUT)
+    if probe == "mlp":
+        return _fit_mlp(z, labels, stop_early=can_hold_out, seed=seed)
+    if probe == "forest":
+        model = RandomForestClassifier(**_forest_settings(protocol, len(z)), random_state=seed)
+    elif probe == "boosted":
+        model = HistGradientBoostingClassifier(
+            learning_rate=0.15,
+            max_leaf_nodes=12,
+            max_bins=63,
+            min_samples_leaf=int(np.clip(len(z) // 10, 1, 20)),
+            # Without it, the leaves of a rare class take huge steps.
+            l2_regularization=1.0,
+            early_stopping=can_hold_out,
+            random_state=seed,
+        )
+    else:
+        newton = len(counts) == 2 and z.shape[1] <= _MOST_NEWTON_FEATURES
+        model = LogisticRegression(solver="newton-cholesky" if newton else "lbfgs", max_iter=1000)
+    return model.fit(z, labels)
+
+
+def fit_regressor(
+    probe: Probe, z: np.ndarray, values: np.ndarray, *, protocol: Protocol, seed: int
+) -> Any:
+    """A fitted model with `predict`."""
+    if probe == "linear":
+        return Ridge().fit(z, values)
+    settings = _forest_settings(protocol, len(z))
+    return RandomForestRegressor(**settings, max_depth=8, random_state=seed).fit(z, values)
+
+
+def _forest_settings(protocol: Protocol, rows: int) -> dict[str, Any]:
+    most = min(rows, _QUICK_ROWS_PER_TREE) if protocol == "quick" else None
+    return {**_FORESTS[protocol], "max_samples": most}
+
+
+def _fit_mlp(z: np.ndarray, labels: np.ndarray, *, stop_early: bool, seed: int) -> MLPClassifier:
+    """Stops on held-out log loss. scikit-learn watches accuracy, which is blind to a rare class."""
+    most_epochs, patience = 60, 4
+    z, classes = z.astype(np.float32), np.unique(labels)
+    order = np.random.default_rng(seed).permutation(len(z))
+    held_out, rows = np.split(order, [len(z) // 10 if stop_early else 0])
+    model = MLPClassifier(
+        (64,),
+        alpha=0.01,
+        learning_rate_init=0.005,
+        batch_size=int(np.clip(len(rows) // 8, 1, 256)),
+        # An integer would give every epoch the same order.
+        random_state=np.random.RandomState(seed),
+    )
+    best, best_loss, best_epoch = model, np.inf, 0
+    for epoch in range(most_epochs):
+        model.partial_fit(z[rows], labels[rows], classes=classes)
+        if not stop_early:
+            continue
+        likelihood = model.predict_proba(z[held_out])[np.arange(len(held_out)), labels[held_out]]
+        loss = -np.log(likelihood + 1e-7).mean()
+        if loss < best_loss:
+            best, best_loss, best_epoch = deepcopy(model), loss, epoch
+        elif epoch - best_epoch >= patience:
+            break
+    return best

@@ -1,0 +1,217 @@
+"""Fit a probe on some rows of a representation and predict the others.
+
+Nothing here keeps state or uses a global generator, so threads can call it side by side.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.preprocessing import StandardScaler
+
+from funck_tf.data.columns import UNKNOWN
+from funck_tf.errors import FunckError
+from funck_tf.evaluation import metrics
+from funck_tf.evaluation.estimators import (
+    PROBES,
+    PROTOCOLS,
+    REGRESSION_PROBES,
+    Probe,
+    Protocol,
+    check_choice,
+    fit_classifier,
+    fit_regressor,
+)
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A classifier's output for rows that it wasn't fitted on, with their true codes."""
+
+    labels: np.ndarray
+    groups: np.ndarray
+    probabilities: np.ndarray
+    # The probabilities had all classes been equally common. Zero for a class never seen.
+    scores: np.ndarray
+    folds: np.ndarray
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1)
+
+    @property
+    def learnable_labels(self) -> np.ndarray:
+        """`labels` without the classes that the probe had no example of, such as a lone row.
+
+        Such a class always gets the lowest score, which would pull the AUC down and hide a leak.
+        """
+        rows = np.flatnonzero(self.labels != UNKNOWN)
+        scored = rows[self.scores[rows, self.labels[rows]] > 0]
+        return np.where(np.isin(self.labels, self.labels[scored]), self.labels, UNKNOWN)
+
+    def pooled(self) -> dict[str, float]:
+        """Each metric over all rows at once.
+
+        Balanced accuracy is that of the decisions that aim for it: the largest of `scores`.
+        """
+        labels, groups, predicted = self.labels, self.groups, self.predicted
+        learnable = self.learnable_labels
+        return {
+            "accuracy": metrics.accuracy(labels, predicted),
+            "balanced_accuracy": metrics.balanced_accuracy(learnable, self.scores.argmax(axis=1)),
+            "auc": metrics.auc(learnable, self.scores),
+            "discrimination": metrics.discrimination(predicted, groups),
+            "error_gap": metrics.error_gap(labels, predicted, groups),
+            "equalized_odds": metrics.equalized_odds(labels, predicted, groups),
+        }
+
+    def per_fold(self) -> list[dict[str, float]]:
+        """Each metric within each fold."""
+        columns = (self.labels, self.groups, self.probabilities, self.scores, self.folds)
+        return [
+            Predictions(*(column[self.folds == fold] for column in columns)).pooled()
+            for fold in np.unique(self.folds)
+        ]
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """A regressor's output for rows that it wasn't fitted on, with their true values."""
+
+    values: np.ndarray
+    predicted: np.ndarray
+    folds: np.ndarray
+
+    def pooled(self) -> dict[str, float]:
+        return {
+            "mae": metrics.mean_absolute_error(self.values, self.predicted),
+            "r2": metrics.r2(self.values, self.predicted),
+        }
+
+    def per_fold(self) -> list[dict[str, float]]:
+        columns = (self.values, self.predicted, self.folds)
+        return [
+            Reconstruction(*(column[self.folds == fold] for column in columns)).pooled()
+            for fold in np.unique(self.folds)
+        ]
+
+
+def classify(
+    probe: Probe,
+    z: np.ndarray,
+    labels: np.ndarray,
+    *,
+    groups: np.ndarray | None = None,
+    train: tuple[np.ndarray, np.ndarray] | None = None,
+    protocol: Protocol = "quick",
+    seed: int = 0,
+) -> Predictions:
+    """Predict `labels` from standardised `z`, by cross-validation or from `train`: (z, labels).
+
+    Every row gets a prediction, labelled or not. `groups` is needed only for the gaps.
+    """
+    check_choice("probe", probe, PROBES)
+    check_choice("protocol", protocol, PROTOCOLS)
+    groups = np.full(len(z), UNKNOWN) if groups is None else groups
+    _check_rows(z, labels, groups)
+    folds = assign_folds(labels, seed=seed) if train is None else np.zeros(len(z), int)
+    classes = 1 + max(labels.max(initial=0), 0 if train is None else train[1].max(initial=0))
+    probabilities, scores = np.zeros((2, len(z), classes))
+    for fit_z, fit_labels, rows, test_z in _splits(z, labels, folds, train):
+        known = fit_labels != UNKNOWN
+        seen, codes = np.unique(fit_labels[known], return_inverse=True)
+        if len(seen) < 2:
+            # Nothing to tell apart: predict the one class there is.
+            probabilities[np.ix_(rows, seen)] = scores[np.ix_(rows, seen)] = 1
+            continue
+        model = fit_classifier(probe, fit_z[known], codes, protocol=protocol, seed=seed)
+        fitted = model.predict_proba(test_z)
+        probabilities[np.ix_(rows, seen)] = fitted
+        scores[np.ix_(rows, seen)] = balance(fitted, np.bincount(codes))
+    return Predictions(labels, groups, probabilities, scores, folds)
+
+
+def regress(
+    probe: Probe,
+    z: np.ndarray,
+    values: np.ndarray,
+    *,
+    train: tuple[np.ndarray, np.ndarray] | None = None,
+    protocol: Protocol = "quick",
+    seed: int = 0,
+) -> Reconstruction:
+    """Predict one or more columns from standardised `z`, as `classify` does labels."""
+    check_choice("regression probe", probe, REGRESSION_PROBES)
+    check_choice("protocol", protocol, PROTOCOLS)
+    _check_rows(z, values)
+    folds = np.zeros(len(z), int)
+    if train is None:
+        folds = assign_folds(folds, seed=seed)
+    predicted = np.zeros(values.shape, np.result_type(values, np.float32))
+    for fit_z, fit_values, rows, test_z in _splits(z, values, folds, train):
+        model = fit_regressor(probe, fit_z, fit_values, protocol=protocol, seed=seed)
+        predicted[rows] = model.predict(test_z).reshape(len(rows), *values.shape[1:])
+    return Reconstruction(values, predicted, folds)
+
+
+def assign_folds(labels: np.ndarray, *, seed: int) -> np.ndarray:
+    """Each row's fold. Rows are dealt out in turn, so even the rarest class is spread evenly."""
+    rows = len(labels)
+    if rows < 2:
+        raise FunckError(f"Cross-validation needs at least 2 rows, got {rows}. Give more rows.")
+    order = np.lexsort((np.random.default_rng(seed).permutation(rows), labels))
+    folds = np.empty(rows, int)
+    folds[order] = np.arange(rows) % FOLDS
+    return folds
+
+
+def balance(probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """What `probabilities` would be if classes with these `counts` were equally common."""
+    # The floor keeps zero free to mean "never seen".
+    lift = np.maximum(probabilities.astype(np.float64), 1e-12) / np.maximum(counts, 1)
+    return lift / lift.sum(axis=1, keepdims=True)
+
+
+def fold_medians(per_fold: list[dict[str, float]]) -> dict[str, float]:
+    """Each metric's median over the folds that define it, as the FUNCK paper reports."""
+    defined = {
+        name: [fold[name] for fold in per_fold if not np.isnan(fold[name])] for name in per_fold[0]
+    }
+    return {name: float(np.median(found)) if found else np.nan for name, found in defined.items()}
+
+
+def _splits(
+    z: np.ndarray,
+    answers: np.ndarray,
+    folds: np.ndarray,
+    train: tuple[np.ndarray, np.ndarray] | None,
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    """The z and answers to fit on, then the positions and z of the rows to predict."""
+    z = np.asarray(z, np.float64)
+    if train is not None:
+        _check_rows(*train)
+        scaler = StandardScaler()
+        fit_z = scaler.fit_transform(np.asarray(train[0], np.float64))
+        yield fit_z, train[1], np.arange(len(z)), scaler.transform(z)
+        return
+    # Scaling sees no answers, so once serves all folds.
+    z = StandardScaler().fit_transform(z)
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        yield z[~held_out], answers[~held_out], np.flatnonzero(held_out), z[held_out]
+
+
+def _check_rows(z: np.ndarray, *columns: np.ndarray) -> None:
+    if z.ndim != 2 or not z.size or any(len(column) != len(z) for column in columns):
+        raise FunckError(
+            f"The representation must have shape ({len(columns[0])}, dimensions), one row for "
+            f"each row of the data and in the same order, but its shape is {z.shape}."
+        )
+    bad = np.flatnonzero(~np.isfinite(z).all(axis=1))
+    if len(bad):
+        raise FunckError(
+            f"The representation has NaN or infinite values in {len(bad)} rows, first at "
+            f"position {bad[0]}. Fill them in, or check that training didn't diverge."
+        )

@@ -1,0 +1,69 @@
+"""One representation's figures as a flat dict: what a sweep records for each of its models."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from funck_tf.evaluation import metrics
+from funck_tf.evaluation.estimators import REGRESSION_PROBES, Probe, Protocol, check_choice
+from funck_tf.evaluation.probes import Predictions, Reconstruction, classify, fold_medians, regress
+
+
+class Rows(NamedTuple):
+    """A representation with its rows' class codes, group codes and raw features."""
+
+    z: np.ndarray
+    y: np.ndarray | None
+    s: np.ndarray
+    x: np.ndarray | None = None
+
+
+def score_representation(
+    rows: Rows,
+    *,
+    train: Rows | None = None,
+    probes: Sequence[Probe] = ("linear",),
+    fidelity_feature: int | None = None,
+    aggregate: Literal["pooled", "median"] = "pooled",
+    protocol: Protocol = "quick",
+    seed: int = 0,
+) -> dict[str, float]:
+    """Figures for `rows`, from probes that are cross-validated on them or fitted on `train`.
+
+    The keys for a probe named P are:
+
+    - `P_y_accuracy`, `P_y_balanced_accuracy`, `P_y_auc`, `P_y_discrimination`, `P_y_error_gap`
+      and `P_y_equalized_odds`, given `y`;
+    - `P_s_accuracy`, `P_s_balanced_accuracy`, `P_s_auc` and `P_s_worst_group_auc`;
+    - `P_x_mae` for column `fidelity_feature` of `x`, if P is "linear" or "forest".
+
+    `linear_x_r2` covers all of `x`. "median" takes medians over folds, as the FUNCK paper does;
+    that overstates small gaps, since each fold's gap is the absolute value of a noisy number.
+    """
+    check_choice("aggregate", aggregate, ("pooled", "median"))
+    figures: dict[str, float] = {}
+
+    def record(prefix: str, result: Predictions | Reconstruction, *names: str) -> None:
+        found = result.pooled() if aggregate == "pooled" else fold_medians(result.per_fold())
+        figures.update({f"{prefix}_{name}": found[name] for name in names or found})
+
+    def fit_on(field: str, column: int | slice = slice(None)) -> tuple | None:
+        return None if train is None else (train.z, getattr(train, field)[..., column])
+
+    z, y, s, x = rows
+    for probe in probes:
+        if y is not None:
+            task = classify(probe, z, y, groups=s, train=fit_on("y"), protocol=protocol, seed=seed)
+            record(f"{probe}_y", task)
+        attack = classify(probe, z, s, train=fit_on("s"), protocol=protocol, seed=seed)
+        record(f"{probe}_s", attack, "accuracy", "balanced_accuracy", "auc")
+        by_group = metrics.class_aucs(attack.learnable_labels, attack.scores)
+        figures[f"{probe}_s_worst_group_auc"] = float(np.fmax.reduce(by_group))
+        if x is not None and fidelity_feature is not None and probe in REGRESSION_PROBES:
+            values, fit = x[:, fidelity_feature], fit_on("x", fidelity_feature)
+            rebuilt = regress(probe, z, values, train=fit, protocol=protocol, seed=seed)
+            record(f"{probe}_x", rebuilt, "mae")
+    if x is not None:
+        record("linear_x", regress("linear", z, x, train=fit_on("x"), seed=seed), "r2")
+    return figures
