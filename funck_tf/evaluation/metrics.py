@@ -90,7 +90,7 @@ def r2(values: np.ndarray, predicted: np.ndarray) -> float:
 
 def recalls(labels: np.ndarray, predicted: np.ndarray) -> Rates:
     """How often each class is predicted rightly. Classes take the place of groups."""
-    return _event_rates(labels == predicted, labels)
+    return event_rates(labels == predicted, labels)
 
 
 def selection_rates(predicted: np.ndarray, groups: np.ndarray) -> Rates:
@@ -104,7 +104,7 @@ def selection_rates(predicted: np.ndarray, groups: np.ndarray) -> Rates:
 
 def error_rates(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> Rates:
     """How often each group's prediction is wrong."""
-    return _event_rates(labels != predicted, np.where(labels == UNKNOWN, UNKNOWN, groups))
+    return event_rates(labels != predicted, np.where(labels == UNKNOWN, UNKNOWN, groups))
 
 
 def odds_rates(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> Rates:
@@ -124,7 +124,8 @@ def defined_mean(values: np.ndarray) -> float:
     return float(defined.mean()) if defined.size else np.nan
 
 
-def _event_rates(happened: np.ndarray, groups: np.ndarray) -> Rates:
+def event_rates(happened: np.ndarray, groups: np.ndarray) -> Rates:
+    """How often something happened to the rows of each group."""
     known = groups != UNKNOWN
     rows = np.bincount(groups[known])
     hits = np.bincount(groups[known & happened], minlength=len(rows))

@@ -48,8 +48,9 @@ class Predictions:
         Such a class always gets the lowest score, which would pull the AUC down and hide a leak.
         """
         rows = np.flatnonzero(self.labels != UNKNOWN)
-        scored = rows[self.scores[rows, self.labels[rows]] > 0]
-        return np.where(np.isin(self.labels, self.labels[scored]), self.labels, UNKNOWN)
+        learnable = np.unique(self.labels[rows[self.scores[rows, self.labels[rows]] > 0]])
+        keep = np.isin(self.labels, learnable) & (len(learnable) > 1)
+        return np.where(keep, self.labels, UNKNOWN)
 
     def pooled(self) -> dict[str, float]:
         """Each metric over all rows at once.
@@ -115,7 +116,7 @@ def classify(
     check_choice("probe", probe, PROBES)
     check_choice("protocol", protocol, PROTOCOLS)
     groups = np.full(len(z), UNKNOWN) if groups is None else groups
-    _check_rows(z, labels, groups)
+    check_rows(z, labels, groups)
     folds = assign_folds(labels, seed=seed) if train is None else np.zeros(len(z), int)
     classes = 1 + max(labels.max(initial=0), 0 if train is None else train[1].max(initial=0))
     probabilities, scores = np.zeros((2, len(z), classes))
@@ -145,7 +146,7 @@ def regress(
     """Predict one or more columns from standardised `z`, as `classify` does labels."""
     check_choice("regression probe", probe, REGRESSION_PROBES)
     check_choice("protocol", protocol, PROTOCOLS)
-    _check_rows(z, values)
+    check_rows(z, values)
     folds = np.zeros(len(z), int)
     if train is None:
         folds = assign_folds(folds, seed=seed)
@@ -191,7 +192,7 @@ def _splits(
     """The z and answers to fit on, then the positions and z of the rows to predict."""
     z = np.asarray(z, np.float64)
     if train is not None:
-        _check_rows(*train)
+        check_rows(*train)
         scaler = StandardScaler()
         fit_z = scaler.fit_transform(np.asarray(train[0], np.float64))
         yield fit_z, train[1], np.arange(len(z)), scaler.transform(z)
@@ -203,7 +204,8 @@ def _splits(
         yield z[~held_out], answers[~held_out], np.flatnonzero(held_out), z[held_out]
 
 
-def _check_rows(z: np.ndarray, *columns: np.ndarray) -> None:
+def check_rows(z: np.ndarray, *columns: np.ndarray) -> None:
+    """Raise unless `z` is a finite matrix with a row for each entry of each column."""
     if z.ndim != 2 or not z.size or any(len(column) != len(z) for column in columns):
         raise FunckError(
             f"The representation must have shape ({len(columns[0])}, dimensions), one row for "

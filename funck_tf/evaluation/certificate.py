@@ -1,0 +1,159 @@
+"""A bound on what any model at all can learn about the groups from one draw of z.
+
+Let TV be the total variation between two groups' distributions of z. No classifier on z has a
+parity gap above TV. It is attained on a set A that doesn't depend on the sample. Let P0 and P1 be
+the equal-weight mixtures of the posteriors of n0 and n1 unseen rows. Then
+
+    TV(P0, P1) >= P0(A) - P1(A),
+
+whose right side has mean TV and is a sum of independent terms with ranges 1/n0 and 1/n1. Given the
+rows, the estimate of TV(P0, P1) from M draws is an unbiased sum of terms with range 1/M.
+Hoeffding's lemma, applied to the draws and then to the rows, gives with probability 1 - d
+
+    TV <= estimate + sqrt((1/n0 + 1/n1 + 1/M) * ln(1/d) / 2).
+
+With more groups the bound is the largest over pairs. d needn't be split among them: that largest
+fails only if the bound of the truly worst pair fails, and that pair is fixed.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from funck_tf.data.columns import UNKNOWN
+from funck_tf.errors import FunckError
+
+# Work is rows times draws. Using fewer of either is valid, and only widens the margin.
+_MOST_ROWS = 40_000
+_MOST_DRAWS = 50_000
+# At this many draws a row, they add about 2% to the margin.
+_DRAWS_PER_ROW = 5
+_DENSITIES_AT_ONCE = 2**19
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Upper bounds for every model that sees only one draw of z.
+
+    The first three hold together with probability `confidence`; `equalized_odds_bound` does on
+    its own. `parity_gap_bound` is `distance + margin`, capped at 1, for the groups `worst_pair`.
+    """
+
+    parity_gap_bound: float
+    attacker_balanced_accuracy_bound: float
+    attacker_auc_bound: float
+    equalized_odds_bound: float | None
+    confidence: float
+    distance: float
+    margin: float
+    worst_pair: tuple[int, int]
+    rows_used: int
+
+
+def certify(
+    mean: np.ndarray,
+    stddev: np.ndarray,
+    groups: np.ndarray,
+    *,
+    labels: np.ndarray | None = None,
+    confidence: float = 0.95,
+    seed: int = 0,
+) -> Certificate:
+    """Certify a diagonal Gaussian encoder from its posteriors, each of shape (rows, latent).
+
+    The rows must be independent, and unseen in both training and model selection. The bounds
+    cover the groups that occur in `groups`. `labels` adds the bound on equalised odds.
+    """
+    _check(mean, stddev, groups, labels, confidence)
+    rng = np.random.default_rng(seed)
+    codes = np.unique(groups[groups != UNKNOWN])
+
+    def worst_pair(within: np.ndarray | bool, share: float) -> tuple[float, float, list[int], int]:
+        """Distance, margin, group codes and rows used, on this `share` of the work allowed."""
+        members = [np.flatnonzero(within & (groups == code)) for code in codes]
+        if not all(map(len, members)):
+            return 0.0, 1.0, [], 0
+        most = max(int(share * _MOST_ROWS / len(codes)), 1)
+        members = [rng.choice(rows, min(len(rows), most), replace=False) for rows in members]
+        sizes = np.array([len(rows) for rows in members])
+        draws = int(min(_DRAWS_PER_ROW * sizes.sum(), share * _MOST_DRAWS) / len(codes)) + 100
+        used = np.concatenate(members)
+        distances = _mixture_distances(mean[used], stddev[used], sizes, draws, rng)
+        ranges = 1 / sizes[:, None] + 1 / sizes + 1 / (2 * draws)
+        margins = np.sqrt(ranges * np.log(1 / (1 - confidence)) / 2)
+        pair = np.unravel_index(np.triu(distances + margins, 1).argmax(), margins.shape)
+        return float(distances[pair]), float(margins[pair]), codes[list(pair)].tolist(), len(used)
+
+    distance, margin, (first, second), rows_used = worst_pair(True, 1)
+    bound = min(distance + margin, 1.0)
+    odds_bound = None
+    if labels is not None and (labels != UNKNOWN).any():
+        classes = np.unique(labels[labels != UNKNOWN])
+        by_class = [sum(worst_pair(labels == code, 1 / len(classes))[:2]) for code in classes]
+        odds_bound = min(max(by_class), 1.0)
+    return Certificate(
+        parity_gap_bound=bound,
+        # The best guess gains on one group's density by at most TV for each other group.
+        attacker_balanced_accuracy_bound=(1 + (len(codes) - 1) * bound) / len(codes),
+        # The ROC curve lies under min(1, false positive rate + TV).
+        attacker_auc_bound=1 - (1 - bound) ** 2 / 2,
+        equalized_odds_bound=odds_bound,
+        confidence=confidence,
+        distance=distance,
+        margin=margin,
+        worst_pair=(first, second),
+        rows_used=rows_used,
+    )
+
+
+def _mixture_distances(
+    mean: np.ndarray, stddev: np.ndarray, sizes: np.ndarray, draws: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Estimate TV between each two mixtures. Consecutive runs of `sizes` rows make the mixtures.
+
+    TV(P, Q) is the mean of |P - Q| / (P + Q) over points drawn half from P and half from Q.
+    """
+    mean, stddev = mean - mean.mean(axis=0, dtype=np.float64), stddev.astype(np.float64)
+    precision = stddev**-2
+    # A log density is linear in (z^2, z, 1), so one matrix product gives them all.
+    constant = -(mean**2 * precision / 2 + np.log(stddev)).sum(axis=1, keepdims=True)
+    coefficients = np.hstack([-precision / 2, mean * precision, constant]).T
+    starts = np.cumsum(sizes) - sizes
+    step = max(_DENSITIES_AT_ONCE // len(mean), 32)
+    totals = np.zeros((len(sizes), len(sizes)))
+    for group, (start, size) in enumerate(zip(starts, sizes, strict=True)):
+        for done in range(0, draws, step):
+            rows = start + rng.integers(size, size=min(step, draws - done))
+            z = rng.normal(mean[rows], stddev[rows])
+            logs = np.hstack([z**2, z, np.ones((len(z), 1))]) @ coefficients
+            logs -= logs.max(axis=1, keepdims=True)
+            # The floor avoids slow subnormal numbers and 0 / 0.
+            terms = np.exp(np.maximum(logs.astype(np.float32), -80))
+            densities = np.add.reduceat(terms, starts, axis=1) / sizes
+            own = densities[:, [group]]
+            totals[group] += (np.abs(own - densities) / (own + densities)).sum(axis=0)
+    return (totals + totals.T) / (2 * draws)
+
+
+def _check(
+    mean: np.ndarray,
+    stddev: np.ndarray,
+    groups: np.ndarray,
+    labels: np.ndarray | None,
+    confidence: float,
+) -> None:
+    if not 0 < confidence < 1:
+        raise FunckError(f"confidence must be between 0 and 1, such as 0.95, got {confidence}.")
+    lengths = {len(column) for column in (mean, groups, labels) if column is not None}
+    if mean.ndim != 2 or mean.shape != stddev.shape or len(lengths) > 1:
+        raise FunckError(
+            "mean and stddev must have shape (rows, latent), with one group and label a row. "
+            f"Got shapes {mean.shape} and {stddev.shape}, and lengths {sorted(lengths)}."
+        )
+    if len(np.unique(groups[groups != UNKNOWN])) < 2:
+        raise FunckError("A certificate compares groups. Give rows from at least two.")
+    if not (np.isfinite([mean.min(), mean.max(), stddev.max()]).all() and stddev.min() > 0):
+        raise FunckError(
+            "A certificate needs finite means and positive, finite standard deviations. "
+            "Check that the encoder is stochastic and that training didn't diverge."
+        )

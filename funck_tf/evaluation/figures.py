@@ -1,0 +1,90 @@
+"""Pick from a report's tables the figures that its words, plots and headline rest on."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.evaluation.estimators import PROBES
+
+if TYPE_CHECKING:
+    from funck_tf.evaluation.report import Report
+
+
+class Estimate(NamedTuple):
+    """A pooled figure, its 95% interval and the probe behind it. NaN if it wasn't measured."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    probe: str = ""
+
+
+class Figures:
+    """Each look-up is for the released representation, unless `of` names another."""
+
+    def __init__(self, report: "Report") -> None:
+        self.report = report
+        self.released = report.subject.released
+
+    @property
+    def representations(self) -> list[str]:
+        """From the raw features to the furthest from them."""
+        present = set(self.report.table["representation"])
+        return [name for name in ("raw", "mean", "draw", "embedding") if name in present]
+
+    def linear(self, metric: str, *, task: str = "target", of: str | None = None) -> Estimate:
+        rows = self._select(self.report.table, task, metric, of)
+        return _largest(rows[rows["probe"].isin(["linear", "constant", "exact"])])
+
+    def largest(self, task: str, metric: str, *, of: str | None = None) -> Estimate:
+        """The figure of whichever probe scores highest."""
+        rows = self._select(self.report.table, task, metric, of)
+        return _largest(rows[rows["probe"].isin(PROBES)])
+
+    def attacker(self, *, of: str | None = None) -> Estimate:
+        return self.largest("sensitive", "auc", of=of)
+
+    def group_attackers(self, *, of: str | None = None) -> dict[str, Estimate]:
+        """For each group, the AUC of the attacker that is best at picking it out."""
+        return _by_group(self._select(self.report.groups, "sensitive", "auc", of))
+
+    def group_rates(self, metric: str, *, of: str | None = None) -> dict[str, Estimate]:
+        rows = self._select(self.report.groups, "target", metric, of)
+        return _by_group(rows[rows["probe"] == "linear"])
+
+    def group_sizes(self) -> dict[str, int]:
+        return dict(zip(self.report.groups["group"], self.report.groups["rows"], strict=True))
+
+    def headline(self) -> dict[str, float]:
+        estimates = {
+            "accuracy": self.linear("accuracy"),
+            "target_auc": self.linear("auc"),
+            "parity_gap": self.linear("discrimination"),
+            "equalized_odds": self.linear("equalized_odds"),
+            "attacker_auc": self.attacker(),
+            "attacker_balanced_accuracy": self.largest("sensitive", "balanced_accuracy"),
+            "r2": self.linear("r2", task="features"),
+            "mean_attacker_auc": self.attacker(of="mean"),
+            "raw_accuracy": self.linear("accuracy", of="raw"),
+            "raw_parity_gap": self.linear("discrimination", of="raw"),
+            "raw_attacker_auc": self.attacker(of="raw"),
+            "majority_accuracy": self.linear("accuracy", of="majority"),
+        }
+        certificate = self.report.certificate
+        bound = certificate.parity_gap_bound if certificate else np.nan
+        return {name: e.value for name, e in estimates.items()} | {"parity_gap_bound": bound}
+
+    def _select(self, table: pd.DataFrame, task: str, metric: str, of: str | None) -> pd.DataFrame:
+        wanted = [of or self.released, task, metric]
+        return table[(table[["representation", "task", "metric"]] == wanted).all(axis=1)]
+
+
+def _largest(rows: pd.DataFrame) -> Estimate:
+    if rows["value"].isna().all():
+        return Estimate()
+    return Estimate(*rows.loc[rows["value"].idxmax(), list(Estimate._fields)])
+
+
+def _by_group(rows: pd.DataFrame) -> dict[str, Estimate]:
+    return {str(name): _largest(own) for name, own in rows.groupby("group", sort=False)}

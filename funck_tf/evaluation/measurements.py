@@ -1,0 +1,101 @@
+"""Run every probe on every representation (the FUNCK paper's Algorithm 1)."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+from funck_tf.data.columns import UNKNOWN
+from funck_tf.evaluation.estimators import PROBES, REGRESSION_PROBES, Probe, Protocol
+from funck_tf.evaluation.probes import Predictions, Reconstruction, balance, classify, regress
+from funck_tf.evaluation.sample import Sample
+
+_TARGET_PROBES: tuple[Probe, ...] = ("linear", "forest")
+
+
+class Key(NamedTuple):
+    """`task` is "target", "sensitive", "column" (the fidelity column) or "features" (all of x)."""
+
+    representation: str
+    task: str
+    probe: str
+
+
+Results = dict[Key, Predictions | Reconstruction]
+
+
+def run_probes(
+    representations: Mapping[str, np.ndarray],
+    sample: Sample,
+    column: np.ndarray | None,
+    *,
+    protocol: Protocol,
+    seed: int,
+) -> Results:
+    """Probe each representation, of which "raw" is x. `column` has NaN in its missing cells."""
+    x, y, s = representations["raw"], sample.y, sample.s
+    classifier = partial(classify, protocol=protocol, seed=seed)
+    regressor = partial(regress, protocol=protocol, seed=seed)
+    jobs: dict[Key, Callable[[], Predictions | Reconstruction]] = {}
+    for name, z in representations.items():
+        for probe in PROBES:
+            jobs[Key(name, "sensitive", probe)] = partial(classifier, probe, z, s)
+            if y is not None and probe in _TARGET_PROBES:
+                jobs[Key(name, "target", probe)] = partial(classifier, probe, z, y, groups=s)
+        if name == "raw":
+            continue
+        jobs[Key(name, "features", "linear")] = partial(regressor, "linear", z, x)
+        if column is not None:
+            known = ~np.isnan(column)
+            for probe in REGRESSION_PROBES:
+                jobs[Key(name, "column", probe)] = partial(
+                    regressor, probe, z[known], column[known]
+                )
+    return _run_side_by_side(jobs) | _baselines(x, sample, column)
+
+
+def fixed_predictions(probabilities: np.ndarray, y: np.ndarray, s: np.ndarray) -> Predictions:
+    """The predictions of a classifier that wasn't fitted on these rows, as a single fold."""
+    counts = np.bincount(y[y != UNKNOWN], minlength=probabilities.shape[1])
+    scores = balance(probabilities, counts) * (counts > 0)
+    return Predictions(y, s, probabilities, scores, np.zeros(len(y), int))
+
+
+def _baselines(x: np.ndarray, sample: Sample, column: np.ndarray | None) -> Results:
+    """Giving everyone the same answer, and the raw features as their own reconstruction."""
+    results: Results = {}
+    no_groups = np.full(len(x), UNKNOWN)
+    for task, labels, groups in (
+        ("sensitive", sample.s, no_groups),
+        ("target", sample.y, sample.s),
+    ):
+        if labels is not None:
+            counts = np.bincount(labels[labels != UNKNOWN])
+            shares = np.tile(counts / counts.sum(), (len(x), 1))
+            results[Key("majority", task, "constant")] = fixed_predictions(shares, labels, groups)
+    present = None if column is None else column[~np.isnan(column)]
+    for task, values in (("features", x), ("column", present)):
+        if values is not None:
+            average = np.broadcast_to(values.mean(axis=0), values.shape)
+            one_fold = np.zeros(len(values), int)
+            results[Key("raw", task, "exact")] = Reconstruction(values, values, one_fold)
+            results[Key("majority", task, "constant")] = Reconstruction(values, average, one_fold)
+    return results
+
+
+def _run_side_by_side(jobs: Mapping[Key, Callable[[], Predictions | Reconstruction]]) -> Results:
+    """One thread a probe: they are too small to gain from threads of their own."""
+    # OpenMP's limit is per thread. scikit-learn edits the warning filters, and threads that do
+    # so at once can leave them changed.
+    one_thread = partial(threadpool_limits, 1, "openmp")
+    with (
+        warnings.catch_warnings(),
+        threadpool_limits(1, "blas"),
+        ThreadPoolExecutor(cpu_count(), initializer=one_thread) as pool,
+    ):
+        return dict(zip(jobs, pool.map(lambda job: job(), jobs.values()), strict=True))

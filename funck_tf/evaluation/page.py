@@ -1,0 +1,78 @@
+"""Render a report as a web page, or as a fragment for a notebook. Every value is escaped."""
+
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from funck_tf.evaluation import findings, verdicts, wording
+from funck_tf.evaluation.charts import MOST_BARS, report_charts
+from funck_tf.evaluation.figures import Figures
+from funck_tf.evaluation.plots import data_uri
+from funck_tf.evaluation.probes import FOLDS
+
+if TYPE_CHECKING:
+    from funck_tf.evaluation.report import Report
+
+_TONES = {"good": "#1b7f55", "mixed": "#b5720a", "bad": "#c0392b", "neutral": "#66727f"}
+_METRIC_NAMES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "auc": "AUC",
+    "discrimination": "Parity gap",
+    "error_gap": "Error gap",
+    "equalized_odds": "Equalised odds",
+    "mae": "Mean absolute error",
+    "r2": "R²",
+}
+
+
+def full_page(report: "Report") -> str:
+    figures = Figures(report)
+    proxies = report.proxies
+    return _render(
+        "page.html.jinja",
+        report,
+        charts={name: data_uri(chart) for name, chart in report_charts(figures).items()},
+        proxies=proxies[proxies["low"] > verdicts.HIDDEN_AUC],
+        tables={task: _task_table(report, task) for task in report.table["task"].unique()},
+    )
+
+
+def notebook_fragment(report: "Report") -> str:
+    """It has inline styles only, and takes its colours and font from the notebook."""
+    return _render("notebook.html.jinja", report)
+
+
+def _task_table(report: "Report", task: str) -> dict[str, Any]:
+    """One row for each representation and probe, and one column for each metric."""
+    table = report.table[report.table["task"] == task]
+    rows: dict[tuple[str, str], list[Any]] = {}
+    for name in [*Figures(report).representations, "majority"]:
+        for cell in table[table["representation"] == name].itertuples():
+            rows.setdefault((name, cell.probe), []).append(cell)
+    return {"metrics": [_METRIC_NAMES[name] for name in table["metric"].unique()], "rows": rows}
+
+
+def _render(template: str, report: "Report", **content: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("funck_tf.evaluation", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for name in ("decimal", "percent", "points", "listed", "rounded_up"):
+        environment.filters[name] = getattr(wording, name)
+    return environment.get_template(template).render(
+        report=report,
+        subject=report.subject,
+        figures=Figures(report),
+        findings=findings.all_findings(report),
+        synthetic=findings.SYNTHETIC,
+        names=wording.REPRESENTATIONS,
+        probes=wording.PROBE_NAMES,
+        tones=_TONES,
+        folds=FOLDS,
+        most_bars=MOST_BARS,
+        **content,
+    )

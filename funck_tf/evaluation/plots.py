@@ -1,0 +1,141 @@
+"""The report's two kinds of chart. Neither touches pyplot or matplotlib's settings."""
+
+import base64
+import io
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from funck_tf.evaluation.figures import Estimate
+
+_WIDTH = 8.0
+_INK, _MUTED, _RULE = "#1d2733", "#66727f", "#e3e7ec"
+RELEASED, BESIDE, BASELINE = "#1f6fb5", "#e0a03c", "#a3adb8"
+_LONGEST_LABEL = 32
+
+
+class Series(NamedTuple):
+    name: str
+    colour: str
+    estimates: Sequence[Estimate]
+
+
+def interval_chart(
+    labels: Sequence[str],
+    series: Sequence[Series],
+    *,
+    axis_label: str,
+    write: Callable[[float], str],
+    reference: tuple[float, str] | None = None,
+    span: tuple[float, ...] = (),
+) -> Figure:
+    """A row for each label, with a dot and interval for each series. The axis covers `span`."""
+    figure, axes = _blank(1.05 + len(labels) * (0.13 + 0.17 * len(series)))
+    step, ends = 0.78 / len(series), list(span)
+    for place, (name, colour, estimates) in enumerate(series):
+        rows = [row + (place - (len(series) - 1) / 2) * step for row in range(len(labels))]
+        values, lows, highs, _ = zip(*estimates, strict=True)
+        axes.hlines(rows, lows, highs, color=colour, linewidth=2.2, alpha=0.55)
+        axes.plot(values, rows, "o", color=colour, markersize=6, label=name)
+        for row, (value, low, high, _) in zip(rows, estimates, strict=True):
+            if not math.isnan(value):
+                ends += [low, high]
+                _label(axes, write(value), (high, row), (6, 0), va="center")
+    if reference:
+        ends.append(reference[0])
+        axes.axvline(reference[0], color=_MUTED, linestyle=":", linewidth=1.2, label=reference[1])
+    least, most = min(ends, default=0), max(ends, default=1)
+    room = max(most - least, 0.01)
+    axes.set_xlim(least - 0.03 * room, most + 0.09 * room)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.set_xticks(
+        [
+            t
+            for t in MaxNLocator(6, steps=[1, 2, 5]).tick_values(least, least + room)
+            if max(least, 0) - 1e-9 <= t <= min(most + 0.09 * room, 1) + 1e-9
+        ]
+    )
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
+    axes.set_yticks(range(len(labels)), [_shorten(label) for label in labels], color=_INK)
+    for row in range(1, len(labels)):
+        axes.axhline(row - 0.5, color=_RULE, linewidth=0.8)
+    axes.set_xlabel(axis_label, color=_MUTED, fontsize=9)
+    return _finish(figure, axes)
+
+
+def frontier_chart(search: Mapping[str, Any]) -> Figure:
+    """Each candidate's usefulness against its gap and its leakage, with the limits."""
+    figure, left, right = _blank(3.3, columns=2)
+    kinds = (
+        ("Misses a limit", BASELINE, "o", 30, lambda c: not c.get("meets_limits")),
+        ("Meets the limits", RELEASED, "o", 30, lambda c: c.get("meets_limits")),
+        ("Chosen", "none", "o", 170, lambda c: c.get("chosen")),
+    )
+    for axes, key, name in ((left, "gap", "Parity gap"), (right, "attacker_auc", "Attacker's AUC")):
+        # A candidate that diverged has no figures.
+        scored = [c for c in search["candidates"] if None not in (c.get(key), c.get("usefulness"))]
+        front: list[tuple[float, float]] = []
+        for cost, gain in sorted((c[key], c["usefulness"]) for c in scored):
+            if not front or gain > front[-1][1]:
+                front.append((cost, gain))
+        axes.step([p[0] for p in front], [p[1] for p in front], where="post", color=_RULE, zorder=1)
+        for label, colour, marker, size, belongs in kinds:
+            own = [c for c in scored if belongs(c)]
+            places = [c[key] for c in own], [c["usefulness"] for c in own]
+            edge = _INK if colour == "none" else "white"
+            axes.scatter(
+                *places, size, marker=marker, facecolor=colour, edgecolor=edge, label=label
+            )
+        if (limit := search["limits"].get(f"max_{key}")) is not None:
+            axes.axvline(limit, color=_MUTED, linestyle=":", linewidth=1.2, label="Limit")
+        axes.set_xlabel(f"{name} (lower is better)", color=_MUTED, fontsize=9)
+        axes.margins(0.08)
+    left.set_ylabel("Usefulness (higher is better)", color=_MUTED, fontsize=9)
+    return _finish(figure, left)
+
+
+def data_uri(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=200, facecolor="white", metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _blank(height: float, *, columns: int = 1) -> tuple[Any, ...]:
+    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    panels = figure.subplots(1, columns, sharey=True, squeeze=False)[0]
+    for axes in panels:
+        axes.set_facecolor("white")
+        axes.spines[["top", "right", "left"]].set_visible(False)
+        axes.spines["bottom"].set_color(BASELINE)
+        axes.tick_params(length=0, labelsize=9, labelcolor=_MUTED, pad=6)
+    return figure, *panels
+
+
+def _label(axes: Axes, text: str, at: tuple, offset: tuple, **style: Any) -> None:
+    axes.annotate(text, at, offset, textcoords="offset points", fontsize=8.5, color=_INK, **style)
+
+
+def _finish(figure: Figure, axes: Axes) -> Figure:
+    handles, names = axes.get_legend_handles_labels()
+    figure.legend(
+        handles,
+        names,
+        loc="outside upper right",
+        ncols=4,
+        frameon=False,
+        fontsize=9,
+        labelcolor=_INK,
+    )
+    # Names come from the user's data, where "$" is not mathematics.
+    for text in figure.findobj(Text):
+        text.set(parse_math=False, usetex=False)
+    return figure
+
+
+def _shorten(label: str) -> str:
+    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"

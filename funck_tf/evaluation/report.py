@@ -1,0 +1,177 @@
+"""The result of an audit: its figures, and the ways to show and store them."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.errors import FunckError
+from funck_tf.evaluation import findings
+from funck_tf.evaluation.certificate import Certificate
+from funck_tf.evaluation.estimators import check_choice
+from funck_tf.evaluation.figures import Figures
+from funck_tf.outputs import StrPath, staged
+
+FORMAT_VERSION = 1
+
+_TABLES = ("table", "groups", "proxies")
+_FLOAT_COLUMNS = ("value", "low", "high", "fold_median", "auc", "r2")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What was audited, and how. `released` is the representation that the verdict is about."""
+
+    model: dict[str, Any] | None
+    released: str
+    rows: int
+    held_out: bool
+    sensitive: list[str]
+    groups: list[str]
+    target: str | None
+    classes: list[str]
+    positive: str | None
+    fidelity_column: str | None
+    protocol: str
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Report:
+    """What `audit` found.
+
+    Attributes:
+        table: one row a figure, by representation, task, probe and metric.
+        groups: the same for each group.
+        proxies: each input column's AUC for s, and the R2 with which it can be read from z.
+        certificate: bounds for every downstream model, or None unless a held-out draw was judged.
+    """
+
+    subject: Subject
+    table: pd.DataFrame
+    groups: pd.DataFrame
+    proxies: pd.DataFrame
+    certificate: Certificate | None
+    notes: tuple[str, ...] = ()
+    data_name: str | None = None
+    credit: str | None = None
+    is_synthetic: bool = False
+    search: dict[str, Any] | None = None
+
+    @property
+    def headline(self) -> dict[str, float | None]:
+        """The main figures by name. One that wasn't measured is None."""
+        return _plain(Figures(self).headline())
+
+    def annotate(
+        self,
+        *,
+        data_name: str | None = None,
+        credit: str | None = None,
+        is_synthetic: bool | None = None,
+        notes: str | Sequence[str] = (),
+        search: Mapping[str, Any] | None = None,
+    ) -> "Report":
+        """A copy that also says where the data came from, or how the weights were chosen."""
+        given: dict[str, Any] = {
+            "data_name": data_name,
+            "credit": credit,
+            "is_synthetic": is_synthetic,
+            "search": None if search is None else _checked_search(search),
+            "notes": (*self.notes, *([notes] if isinstance(notes, str) else notes)),
+        }
+        return replace(self, **{name: value for name, value in given.items() if value is not None})
+
+    def summary(self) -> str:
+        """The verdict and findings as a few lines of plain text."""
+        return findings.summary(self)
+
+    def to_json(self) -> str:
+        """Strict JSON, in which an undefined figure is null."""
+        content = {
+            "format_version": FORMAT_VERSION,
+            "headline": self.headline,
+            "certificate": self.certificate and asdict(self.certificate),
+            "subject": asdict(self.subject),
+            "data_name": self.data_name,
+            "credit": self.credit,
+            "is_synthetic": self.is_synthetic,
+            "notes": self.notes,
+            "search": self.search,
+            **{name: getattr(self, name).to_dict("records") for name in _TABLES},
+        }
+        return json.dumps(_plain(content), indent=1, allow_nan=False) + "\n"
+
+    def to_html(self) -> str:
+        """One page that needs no other file and no network."""
+        # Imported here, as below, because matplotlib is slow to load.
+        from funck_tf.evaluation.page import full_page
+
+        return full_page(self)
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write the page or the JSON, as `path` ends in .html or .json."""
+        render = {".html": self.to_html, ".json": self.to_json}.get(Path(path).suffix.lower())
+        if render is None:
+            raise FunckError(f"A report's file name must end in .html or .json, got {str(path)!r}.")
+        with staged(path, overwrite=overwrite) as draft:
+            draft.write_text(render(), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Report":
+        """Read a report that was saved as JSON."""
+        try:
+            content = json.loads(Path(path).read_text(encoding="utf-8"))
+            if content["format_version"] <= FORMAT_VERSION:
+                return cls._from_content(content)
+        except OSError as error:
+            raise FunckError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise FunckError(
+                f"{path} isn't a whole audit report ({type(error).__name__}: {error}). "
+                "Give the .json file that an audit wrote."
+            ) from error
+        raise FunckError(f"{path} was written by a newer funck-tf. Upgrade to read it.")
+
+    @classmethod
+    def _from_content(cls, content: dict[str, Any]) -> "Report":
+        fields = {k: v for k, v in content.items() if k not in ("format_version", "headline")}
+        for name in _TABLES:
+            frame = pd.DataFrame(fields[name])
+            fields[name] = frame.astype({c: float for c in _FLOAT_COLUMNS if c in frame})
+        if bounds := fields["certificate"]:
+            pair = tuple(bounds["worst_pair"])
+            fields["certificate"] = Certificate(**bounds | {"worst_pair": pair})
+        fields.update(subject=Subject(**fields["subject"]), notes=tuple(fields["notes"]))
+        return cls(**fields)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        from funck_tf.evaluation.page import notebook_fragment
+
+        return notebook_fragment(self)
+
+
+def _checked_search(search: Mapping[str, Any]) -> dict[str, Any]:
+    if missing := sorted({"outcome", "summary", "limits", "candidates"} - set(search)):
+        raise FunckError(f"search lacks {', '.join(missing)}. Add them, or leave search out.")
+    check_choice("search outcome", search["outcome"], tuple(findings.SEARCH_OUTCOMES))
+    return _plain(search)
+
+
+def _plain(value: Any) -> Any:
+    """`value` in JSON's own types."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value

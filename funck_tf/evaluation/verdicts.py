@@ -1,0 +1,79 @@
+"""The rules that turn figures into verdicts. `findings` only puts them into words."""
+
+import math
+from typing import Literal
+
+from funck_tf.evaluation.figures import Estimate, Figures
+
+CHANCE_AUC = 0.5
+# An attacker counts as having failed below this AUC, if its interval also ends below the next.
+HIDDEN_AUC = 0.55
+RULED_OUT_AUC = 0.6
+# Something was removed if the attacker lost at least this share of its lead over chance.
+LEAST_REMOVED = 0.1
+SMALL_GAP = 0.03
+# A certificate above this rules out too little to lean on.
+USEFUL_BOUND = 0.2
+
+Leakage = Literal[
+    "unclear", "hidden", "nothing_to_remove", "group_exposed", "reduced", "not_removed", "added"
+]
+Usefulness = Literal["no_target", "unclear", "unpredictable", "lost", "ranks_only", "kept"]
+Parity = Literal["small", "unclear", "narrowed", "remains", "widened"]
+
+
+def leakage(figures: Figures) -> Leakage:
+    now, raw = figures.attacker(), figures.attacker(of="raw")
+    if exposed_groups(figures) and not _leaks(now):
+        return "group_exposed"
+    if _is_hidden(now):
+        return "nothing_to_remove" if _is_hidden(raw) else "hidden"
+    if not _leaks(now):
+        return "unclear"
+    if now.low > raw.high:
+        return "added"
+    removed = raw.value - now.value >= LEAST_REMOVED * (raw.value - CHANCE_AUC)
+    return "reduced" if removed and now.high < raw.value else "not_removed"
+
+
+def exposed_groups(figures: Figures) -> dict[str, Estimate]:
+    """Groups that can be picked out, which an average over many groups can conceal."""
+    return {name: e for name, e in figures.group_attackers().items() if e.low > HIDDEN_AUC}
+
+
+def untested_groups(figures: Figures) -> list[str]:
+    """Groups with too few rows to show either that they are hidden or that they aren't."""
+    attackers = figures.group_attackers().items()
+    return [name for name, e in attackers if not (e.high <= RULED_OUT_AUC or e.low > CHANCE_AUC)]
+
+
+def usefulness(figures: Figures) -> Usefulness:
+    now, raw = figures.largest("target", "auc"), figures.largest("target", "auc", of="raw")
+    if math.isnan(now.value):
+        return "no_target"
+    if not _leaks(now):
+        if now.high > RULED_OUT_AUC:
+            return "unclear"
+        return "lost" if _leaks(raw) else "unpredictable"
+    guess = figures.linear("accuracy", of="majority")
+    return "kept" if figures.largest("target", "accuracy").low > guess.value else "ranks_only"
+
+
+def parity(figures: Figures) -> Parity:
+    now, raw = figures.linear("discrimination"), figures.linear("discrimination", of="raw")
+    if now.value <= SMALL_GAP and now.high <= 2 * SMALL_GAP:
+        return "small"
+    if not now.low > 0:
+        return "unclear"
+    if now.low > raw.high:
+        return "widened"
+    return "narrowed" if now.high < raw.value else "remains"
+
+
+def _is_hidden(auc: Estimate) -> bool:
+    return auc.value <= HIDDEN_AUC and auc.high <= RULED_OUT_AUC
+
+
+def _leaks(auc: Estimate) -> bool:
+    """Whether a probe reads more than a trace, and not by luck."""
+    return auc.value > HIDDEN_AUC and auc.low > CHANCE_AUC

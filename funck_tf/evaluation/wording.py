@@ -1,0 +1,55 @@
+"""How names and numbers are written in a report."""
+
+import math
+from collections.abc import Sequence
+
+REPRESENTATIONS = {
+    "raw": "Original columns",
+    "mean": "Encoder's mean",
+    "draw": "Encoder's draw",
+    "embedding": "Embedding",
+    "majority": "Guessing",
+}
+PROBE_NAMES = {
+    "linear": "linear model",
+    "forest": "random forest",
+    "boosted": "boosted trees",
+    "mlp": "neural network",
+    "constant": "same answer for all",
+    "exact": "exact copy",
+    "predictor": "own predictor",
+    "predictor_half": "own predictor, group withheld",
+    "predictor_observed": "own predictor, true group",
+    "predictor_flip": "own predictor, group flipped",
+}
+UNDEFINED = "n/a"
+
+
+def listed(names: Sequence[str], *, most: int = 5) -> str:
+    """Names in quotes, as a phrase: "a", "b" and 3 more."""
+    parts = [f'"{name}"' for name in names[:most]]
+    if len(names) > most:
+        parts.append(f"{len(names) - most} more")
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def decimal(value: float | None, digits: int = 2) -> str:
+    return UNDEFINED if value is None or math.isnan(value) else f"{value:z.{digits}f}"
+
+
+def percent(value: float, digits: int = 1) -> str:
+    return UNDEFINED if math.isnan(value) else f"{value:z.{digits}%}"
+
+
+def points(value: float) -> str:
+    """A difference between two rates, in percentage points."""
+    return UNDEFINED if math.isnan(value) else f"{100 * value:z.1f} points"
+
+
+def rounded_up(bound: float) -> float:
+    """An upper bound to three decimals, so that printing it never makes it smaller."""
+    return math.ceil(round(bound * 1000, 6)) / 1000
