@@ -7,14 +7,17 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from funck_tf.data.dates import from_days
+from funck_tf.data.matching import UNKNOWN, match
+from funck_tf.data.messages import bad_cells, notify, option, quoted
 from funck_tf.data.table import Table
-from funck_tf.data.values import category_key, to_numbers, to_text
+from funck_tf.data.values import to_days, to_numbers, to_text
 from funck_tf.errors import FunckError, suggest
 
-# The code of a cell that is missing, or whose value the training rows didn't have.
-UNKNOWN = -1
+KINDS = ("numeric", "categorical", "date", "count", "binary")
 
 Label = str | int | float | bool
+NumericKind = Literal["numeric", "date", "count", "binary"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Numeric:
     """
 
     name: str
-    kind: Literal["numeric", "date", "count", "binary"] = "numeric"
+    kind: NumericKind = "numeric"
     width: int = 1
     mean: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
@@ -36,11 +39,28 @@ class Numeric:
 
     def read(self, table: Table) -> np.ndarray:
         """float64, of shape (rows,) for one column and (rows, width) for a block."""
-        return to_numbers(table[self.name])
+        width = table.width(self.name)
+        if width != self.width:
+            raise FunckError(f"{self.name!r} must be {self.width} columns wide, got {width}.")
+        cells = table.series(self.name) if width == 1 else table[self.name]
+        numbers = to_days(cells) if self.kind == "date" else to_numbers(cells)
+        if self.kind in ("count", "binary"):
+            self._check_range(numbers.reshape(len(table), width), table.index)
+        return numbers
 
     def restore(self, numbers: np.ndarray) -> np.ndarray:
         """Undo `read`: numbers become dates again where they were dates."""
-        return numbers
+        return from_days(numbers) if self.kind == "date" else numbers
+
+    def _check_range(self, numbers: np.ndarray, index: pd.Index) -> None:
+        if self.kind == "count":
+            bad, rule = (numbers < 0) | np.isinf(numbers), "must hold finite counts of 0 or more"
+        else:
+            bad, rule = (numbers != 0) & (numbers != 1) & ~np.isnan(numbers), "must hold 0 or 1"
+        if bad.any():
+            first_bad = numbers[np.arange(len(numbers)), bad.argmax(axis=1)]
+            remedy = f"Correct them, or train with {option('kinds', {self.name: 'numeric'})}."
+            raise bad_cells(pd.Series(first_bad, index, name=self.name), bad.any(1), rule, remedy)
 
 
 @dataclass(frozen=True)
@@ -56,8 +76,11 @@ class Categorical:
         return len(self.categories) + self.has_other
 
     def read(self, table: Table) -> np.ndarray:
-        """An object array of str, with "" for a missing cell."""
-        return to_text(table[self.name])
+        """An object array of str in the schema's spelling, with "" for a missing cell."""
+        codes, names = match(table.series(self.name), self.categories)
+        if not self.has_other:
+            _notify_if_mostly_unseen(self, codes, names)
+        return np.array([*names, ""], object)[codes]
 
     def restore(self, codes: np.ndarray) -> np.ndarray:
         """The category that each code stands for."""
@@ -78,15 +101,13 @@ class Target:
 
     def codes(self, table: Table) -> np.ndarray:
         """Each row's index into `classes`, or UNKNOWN for an unlabelled row."""
-        texts = to_text(table[self.name])
-        codes = _lookup(texts, self.categories)
-        strangers = texts[(codes == UNKNOWN) & (texts != "")]
-        if len(strangers):
-            raise FunckError(
-                f"The target {self.name!r} has the value {strangers[0]!r}, which is not one of "
-                f"its classes. {suggest(strangers[0], self.classes)} "
-                "Leave the cell empty for an unlabelled row."
-            )
+        cells = table.series(self.name)
+        codes, names = match(cells, self.categories)
+        strangers = codes >= len(self.classes)
+        if strangers.any():
+            hint = suggest(names[codes[strangers][0]], self.classes)
+            remedy = f"{hint} Leave the cell empty for an unlabelled row."
+            raise bad_cells(cells, strangers, "has a label that is not one of its classes", remedy)
         return codes
 
 
@@ -99,19 +120,20 @@ class SensitiveColumn:
     cuts: tuple[float, ...] = ()
 
     def read(self, table: Table) -> np.ndarray:
-        """float64 if the column is cut, and text otherwise."""
-        return (to_numbers if self.cuts else to_text)(table[self.name])
+        """float64 if the column is cut, and text in the schema's spelling otherwise."""
+        if self.cuts:
+            return to_numbers(table.series(self.name))
+        codes, names = self.observed(table)
+        _notify_if_mostly_unseen(self, codes, names)
+        return np.array([*names, ""], object)[codes]
 
     def observed(self, table: Table) -> tuple[np.ndarray, list[str]]:
         """Each row's category code, and the categories: the listed ones, then any new ones."""
-        cells = self.read(table)
-        if self.cuts:
-            codes = np.searchsorted(self.cuts, cells, side="right")
-            return np.where(np.isnan(cells), UNKNOWN, codes), list(self.categories)
-        names: dict[str, str] = {}
-        for text in (*self.categories, *sorted(set(pd.unique(cells)) - {""})):
-            names.setdefault(category_key(text), text)
-        return _lookup(cells, tuple(names.values())), list(names.values())
+        if not self.cuts:
+            return match(table.series(self.name), self.categories)
+        numbers = self.read(table)
+        codes = np.searchsorted(self.cuts, numbers, side="right")
+        return np.where(np.isnan(numbers), UNKNOWN, codes), list(self.categories)
 
 
 @dataclass(frozen=True)
@@ -160,7 +182,12 @@ def _group_name(values: list[str]) -> str:
     return ", ".join(json.dumps(v, ensure_ascii=False) if {*v} & {*',"'} else v for v in values)
 
 
-def _lookup(texts: np.ndarray, categories: tuple[str, ...]) -> np.ndarray:
-    known = {category_key(category): code for code, category in enumerate(categories)}
-    rows, uniques = pd.factorize(texts)
-    return np.array([known.get(category_key(text), UNKNOWN) for text in uniques], np.int32)[rows]
+def _notify_if_mostly_unseen(
+    column: Categorical | SensitiveColumn, codes: np.ndarray, names: list[str]
+) -> None:
+    known = len(column.categories)
+    if 2 * (codes >= known).sum() > (codes != UNKNOWN).sum():
+        notify(
+            f"Most values of {column.name!r} were not seen in training, so they count as missing: "
+            f"{quoted(names[known:])}. Training had {quoted(column.categories)}."
+        )

@@ -1,23 +1,35 @@
 """The roles of a table's columns and the preprocessing fitted on its training rows."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
-from funck_tf.data.columns import Categorical, Numeric, Sensitive, SensitiveColumn, Target
+from funck_tf.data import schema_format, schema_view
+from funck_tf.data.columns import Categorical, Label, Numeric, Sensitive, Target
+from funck_tf.data.inference.features import infer_features
+from funck_tf.data.inference.leaks import note_copies
+from funck_tf.data.inference.notes import Notes
+from funck_tf.data.inference.roles import Cuts, assign_roles
+from funck_tf.data.inference.sensitive import infer_sensitive
+from funck_tf.data.inference.target import infer_target
 from funck_tf.data.table import Table
-from funck_tf.data.values import to_numbers, to_text
 from funck_tf.errors import FunckError
+from funck_tf.outputs import StrPath, staged
 
 
 @dataclass(frozen=True)
 class Schema:
+    """What a model knows about its table. Make one with `infer`, and print it to check it."""
+
     features: tuple[Numeric | Categorical, ...]
     target: Target | None
     sensitive: Sensitive
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def infer(
@@ -28,60 +40,63 @@ class Schema:
         sensitive: str | Sequence[str],
         ignore: str | Sequence[str] = (),
         kinds: Mapping[str, str] | None = None,
+        positive: Label | None = None,
+        cuts: Cuts | None = None,
     ) -> "Schema":
+        """Work out a schema from training rows. A FunckWarning tells of anything surprising.
+
+        Args:
+            data: A DataFrame, a file's path, or a dict of columns and 2-D blocks.
+            target: The label column, if there is one. An empty cell is an unlabelled row.
+            sensitive: The column to hide. Several make intersectional groups.
+            ignore: Columns to leave out.
+            kinds: "numeric", "categorical", "date", "count" or "binary", by column name.
+            positive: The class that rates and gaps are about.
+            cuts: Where to cut a numeric sensitive column into groups, as in `{"age": [30, 60]}`.
+        """
         table = Table.of(data)
-        names = [sensitive] if isinstance(sensitive, str) else list(sensitive)
-        features: list[Numeric | Categorical] = []
-        for name, cells in table.columns.items():
-            if name == target or name in names or name in ignore:
-                continue
-            kind: Any = (kinds or {}).get(name, "numeric")
-            width = cells.shape[1] if cells.ndim == 2 else 1
-            if kind in ("count", "binary"):
-                features.append(Numeric(name, kind, width))
-            elif width > 1 or pd.api.types.is_numeric_dtype(cells):
-                x = to_numbers(cells).reshape(len(table), -1)
-                mean, scale = np.nanmean(x, 0).tolist(), (np.nanstd(x, 0) + 1e-9).tolist()
-                missing = bool(np.isnan(x).any())
-                features.append(
-                    Numeric(name, kind, width, tuple(mean), tuple(scale), None, missing)
-                )
-            else:
-                features.append(Categorical(name, tuple(sorted(set(to_text(cells)) - {""}))))
-        columns = [SensitiveColumn(n, tuple(sorted(set(to_text(table[n])) - {""}))) for n in names]
-        codes = [pd.Index(c.categories).get_indexer(c.read(table)).tolist() for c in columns]
-        groups = tuple(sorted({g for g in zip(*codes, strict=True) if min(g) >= 0}))
-        label = target and Target(target, tuple(sorted(set(table[target].dropna().tolist()))))
-        return cls(tuple(features), label or None, Sensitive(tuple(columns), groups))
+        roles = assign_roles(table, target, sensitive, ignore, kinds or {}, cuts)
+        if target is None and positive is not None:
+            raise FunckError(f"positive={positive!r} names a class, so it needs a target.")
+        notes = Notes()
+        y = None if target is None else infer_target(table, target, positive, notes)
+        s = infer_sensitive(table, roles.sensitive, notes)
+        features = infer_features(table, roles.features, notes)
+        note_copies(table, features, y, s, notes)
+        notes.announce()
+        return cls(features, y, s, tuple(notes.texts))
 
     def table(self, data: Any) -> Table:
         """`data` as a Table. A bare matrix stands for the schema's only block of features."""
-        if getattr(data, "ndim", 0) == 2 and not isinstance(data, pd.DataFrame):
+        if (isinstance(data, np.ndarray) or sparse.issparse(data)) and len(self.features) == 1:
             data = {self.features[0].name: data}
         return Table.of(data)
 
     def get_config(self) -> dict[str, Any]:
-        return {"format_version": 1, **asdict(self)}
+        """The schema as plain JSON values."""
+        return schema_format.to_config(self)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Schema":
-        if config["format_version"] > 1:
-            raise FunckError("This schema was written by a newer funck-tf. Upgrade to read it.")
-        target, sensitive = config["target"], config["sensitive"]
-        return cls(
-            tuple(
-                (Categorical if "categories" in f else Numeric)(**_frozen(f))
-                for f in config["features"]
-            ),
-            target and Target(**_frozen(target)),
-            Sensitive(
-                tuple(SensitiveColumn(**_frozen(c)) for c in sensitive["columns"]),
-                _frozen(sensitive["groups"]),
-            ),
-        )
+        """Undo `get_config`, and check the result, which a person may have edited."""
+        return cls(**schema_format.from_config(config))
 
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write a JSON file, which can be edited and given to `load`."""
+        with staged(path, overwrite=overwrite) as draft:
+            text = json.dumps(self.get_config(), indent=2, ensure_ascii=False)
+            draft.write_text(f"{text}\n", encoding="utf-8")
 
-def _frozen(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _frozen(item) for key, item in value.items()}
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+    @classmethod
+    def load(cls, path: StrPath) -> "Schema":
+        """Read a file that `save` wrote."""
+        try:
+            return cls.from_config(json.loads(Path(path).read_bytes()))
+        except (OSError, ValueError) as error:
+            raise FunckError(f"Can't load the schema {path}: {error}") from error
+
+    def __repr__(self) -> str:
+        return schema_view.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return schema_view.as_html(self)

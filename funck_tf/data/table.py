@@ -1,13 +1,18 @@
 """The one in-memory form of a table, whatever form it arrived in."""
 
-from collections.abc import Mapping
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from funck_tf.data.messages import quoted
+from funck_tf.data.reading import read_table
 from funck_tf.data.values import name_key
 from funck_tf.errors import FunckError, suggest
 
@@ -24,20 +29,23 @@ class Table:
 
     @classmethod
     def of(cls, data: Any) -> "Table":
-        """Wrap a DataFrame or a dict of columns and blocks."""
+        """Wrap a DataFrame, a dict of columns and blocks, an Arrow or Polars table, or a file."""
         if isinstance(data, Table):
             return data
+        if isinstance(data, str | os.PathLike):
+            data = read_table(data)
+        elif hasattr(type(data), "to_pandas"):
+            data = data.to_pandas()
         if isinstance(data, pd.DataFrame):
-            return cls({str(name): data[name] for name in data.columns}, data.index)
+            return cls(_named(data.items()), data.index)
         if not isinstance(data, Mapping) or not data:
             raise FunckError(
-                f"Expected a DataFrame or a dict of columns, got {type(data).__name__}."
+                f"Expected a DataFrame, a dict of columns or a file's path, got "
+                f"{type(data).__name__}. Put a matrix in a dict: {{'x': matrix, ...}}."
             )
-        columns = {str(name): _as_cells(values) for name, values in data.items()}
-        lengths = {name: cells.shape[0] for name, cells in columns.items()}
-        if len(set(lengths.values())) > 1:
-            raise FunckError(f"All columns need the same number of rows, got {lengths}.")
-        return cls(columns, pd.RangeIndex(next(iter(lengths.values()))))
+        columns = _named(data.items())
+        _check_row_order(data.values())
+        return cls(columns, pd.RangeIndex(_common_length(columns)))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -48,12 +56,16 @@ class Table:
     def __getitem__(self, name: str) -> Cells:
         return self.columns[self.resolve(name)]
 
+    def width(self, name: str) -> int:
+        """1 for a single column, and the number of columns for a block."""
+        cells = self[name]
+        return 1 if cells.ndim == 1 else cells.shape[1]
+
     def series(self, name: str) -> pd.Series:
         """A single column, labelled like the table's rows."""
-        cells = self[name]
-        if not isinstance(cells, pd.Series):
-            raise FunckError(f"{name!r} must be one column, got a block of {cells.shape[1]}.")
-        return cells.set_axis(self.index).rename(name)
+        if self.width(name) != 1:
+            raise FunckError(f"{name!r} must be one column, got a block of {self.width(name)}.")
+        return self[name].set_axis(self.index).rename(self.resolve(name))
 
     def resolve(self, name: str) -> str:
         """This table's own spelling of a column name."""
@@ -72,21 +84,67 @@ class Table:
 
     def with_column(self, name: str, values: Any) -> "Table":
         """A copy that has `values` under `name`, in place of any column of that name."""
-        merged = Table.of({**self.columns, self._find(name) or name: values})
-        return Table(merged.columns, self.index)
+        columns = {**self.columns, self._find(name) or name: _as_cells(name, values)}
+        _common_length(columns)
+        return Table(columns, self.index)
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings = defaultdict(list)
+        for name in self.columns:
+            spellings[name_key(name)].append(name)
+        return spellings
 
     def _find(self, name: str) -> str | None:
         if name in self.columns:
             return name
-        return next((own for own in self.columns if name_key(own) == name_key(name)), None)
+        found = self._spellings.get(name_key(str(name)), [])
+        if len(found) > 1:
+            raise FunckError(f"{name!r} could be any of the columns {quoted(found)}. Rename one.")
+        return found[0] if found else None
 
 
-def _as_cells(values: Any) -> Cells:
-    if sparse.issparse(values):
-        return sparse.csr_array(values)
+def _named(items: Iterable[tuple[Any, Any]]) -> dict[str, Cells]:
+    columns = {}
+    for key, values in items:
+        if (name := str(key)) in columns:
+            raise FunckError(f"The table has two columns named {name!r}. Rename or drop one.")
+        columns[name] = _as_cells(name, values)
+    return columns
+
+
+def _as_cells(name: str, values: Any) -> Cells:
     if isinstance(values, pd.Series):
         return values
-    if np.ndim(values) == 2:
-        array = np.asarray(values)
-        return array if array.shape[1] > 1 else pd.Series(array[:, 0])
-    return pd.Series(values if isinstance(values, list) else np.asarray(values))
+    if sparse.issparse(values):
+        if values.ndim == 2 and values.shape[1] > 1:
+            return sparse.csr_array(values)
+        values = values.toarray()
+    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(values)
+    if isinstance(values, list | tuple) and not (values and np.ndim(values[0])):
+        return pd.Series(values)  # NumPy would turn ["a", nan] into text
+    array = np.asarray(values)
+    if array.ndim not in (1, 2):
+        raise FunckError(
+            f"{name!r} must have the shape (rows,) or (rows, columns), got {array.shape}."
+        )
+    return array if array.ndim == 2 and array.shape[1] != 1 else pd.Series(array.ravel())
+
+
+def _common_length(columns: dict[str, Cells]) -> int:
+    lengths = {name: cells.shape[0] for name, cells in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise FunckError(f"All columns need the same number of rows, got {lengths}.")
+    return next(iter(lengths.values()))
+
+
+def _check_row_order(columns: Iterable[Any]) -> None:
+    """pandas would match these by label and we match by position, so neither is safe to assume."""
+    indexes = [cells.index for cells in columns if isinstance(cells, pd.Series | pd.DataFrame)]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+            raise FunckError(
+                "The dict's columns have the same index in different orders. "
+                "Put them in one DataFrame, which lines them up."
+            )

@@ -1,19 +1,30 @@
 """Turn the cells of a column into numbers or category text."""
 
+import datetime
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from funck_tf.data.cells import distinct
+from funck_tf.data.dates import likeliest_dates
+from funck_tf.data.messages import bad_cells
+from funck_tf.data.numerals import likeliest_numbers
+from funck_tf.errors import FunckError
+
 # "1.0" and "1" are one category. Python and TensorFlow (RE2) read this pattern alike.
 WHOLE_NUMBER = r"^(-?[0-9]+)\.0+$"
+
+# What Python leaves of a missing value that was turned into text.
+_PRINTED_MISSING = ("nan", "NaN", "<NA>", "NaT")
 
 
 def name_key(name: str) -> str:
     """What two spellings of a column name share."""
-    return name.strip().lower()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def category_key(text: str) -> str:
@@ -21,23 +32,60 @@ def category_key(text: str) -> str:
     return re.sub(WHOLE_NUMBER, r"\1", text.strip().lower())
 
 
+def loose_key(text: str) -> str:
+    """Like `category_key`, but also blind to Unicode forms and inner spaces, as the graph isn't."""
+    return category_key(" ".join(unicodedata.normalize("NFKC", text).split()))
+
+
+def distinct_texts(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """`rows` and `texts` such that `texts[rows]` is each cell's text, "" if it is missing."""
+    rows, uniques = distinct(cells)
+    # Through NumPy, a float32 0.1 prints as 0.1.
+    values = uniques.to_numpy() if uniques.dtype.kind == "f" else uniques
+    merged, texts = pd.factorize(np.array([*map(_text, values), ""], object))
+    return merged[rows], texts
+
+
 def to_text(cells: pd.Series) -> np.ndarray:
     """An object array of str, with "" for a missing cell."""
-    codes, uniques = pd.factorize(cells)
-    texts = [value.decode() if isinstance(value, bytes) else str(value) for value in uniques]
-    return np.array([*(re.sub(WHOLE_NUMBER, r"\1", t.strip()) for t in texts), ""], object)[codes]
+    rows, texts = distinct_texts(cells)
+    return texts[rows]
 
 
 def category_codes(cells: pd.Series) -> np.ndarray:
     """A code for each cell, equal for two spellings of one category, and -1 for a missing cell."""
-    rows, texts = pd.factorize(to_text(cells))
-    return pd.factorize(np.array([category_key(text) or None for text in texts], object))[0][rows]
+    rows, texts = distinct_texts(cells)
+    return pd.factorize(np.array([loose_key(text) or None for text in texts], object))[0][rows]
 
 
 def to_numbers(cells: Any) -> np.ndarray:
     """A float64 array of the same shape, with NaN for a missing cell."""
     if sparse.issparse(cells):
         cells = cells.toarray()
-    if isinstance(cells, pd.Series):
-        return pd.to_numeric(cells).to_numpy(np.float64, na_value=np.nan)
-    return np.asarray(cells, np.float64)
+    if not isinstance(cells, pd.Series):
+        try:
+            return np.asarray(cells, np.float64)
+        except (TypeError, ValueError) as error:
+            raise FunckError(f"A block of features must hold only numbers: {error}.") from error
+    numbers, bad = likeliest_numbers(cells)
+    if bad.any():
+        raise bad_cells(cells, bad, "must hold numbers", "Correct or empty these cells.")
+    return numbers
+
+
+def to_days(cells: pd.Series) -> np.ndarray:
+    """Dates as float64 days since 1970, with NaN for a missing cell."""
+    days, bad = likeliest_dates(cells)
+    if bad.any():
+        remedy = "Write them like 2024-01-31, not as serial numbers or with two-digit years."
+        raise bad_cells(cells, bad, "must hold dates", remedy)
+    return days
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    elif isinstance(value, datetime.datetime):
+        value = str(value).removesuffix(" 00:00:00")
+    text = unicodedata.normalize("NFC", str(value).strip("\0").strip())
+    return "" if text in _PRINTED_MISSING else re.sub(WHOLE_NUMBER, r"\1", text)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from funck_tf.data.datasets.cache import fetch, supplied
 from funck_tf.data.datasets.dataset import Dataset
+from funck_tf.data.reading import read_table
 from funck_tf.errors import FunckError
 
 _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
@@ -54,11 +55,9 @@ def dutch() -> Dataset:
         f"{_LE_QUY}/Dutch_census/dutch_census_2001.arff",
         "0e7e3f32668919c239db820f625815e1ea834c71402cdea595e03ef08c8616ef",
     )
-    lines = path.read_text().splitlines()
-    names = [line.split()[1] for line in lines if line.startswith("@attribute")]
     return Dataset(
         name="dutch",
-        frame=pd.read_csv(path, names=names, comment="@", dtype="category"),
+        frame=read_table(path).reset_index(drop=True),
         target="occupation",
         sensitive="sex",
         positive="2_1",

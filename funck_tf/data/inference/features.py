@@ -1,0 +1,123 @@
+"""Fit each feature column, or set it aside."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from funck_tf.data.columns import Categorical, Numeric, NumericKind
+from funck_tf.data.inference.kinds import FEW_VALUES, Unusable, detect_kind
+from funck_tf.data.inference.notes import Notes
+from funck_tf.data.inference.scaling import heavy_tail, moments
+from funck_tf.data.inference.vocabulary import count_categories, in_order
+from funck_tf.data.limits import MAX_CATEGORIES, MAX_INPUTS
+from funck_tf.data.messages import option, quoted
+from funck_tf.data.table import Table
+from funck_tf.data.values import to_numbers
+from funck_tf.errors import FunckError
+
+
+def infer_features(
+    table: Table, kinds: Mapping[str, str | None], notes: Notes
+) -> tuple[Numeric | Categorical, ...]:
+    _check_size(sum(map(table.width, kinds)))
+    found = [_feature(table, name, kind, notes) for name, kind in kinds.items()]
+    features = tuple(feature for feature in found if feature)
+    if not features:
+        raise FunckError(" ".join(["The table has no column to use as a feature.", *notes.texts]))
+    _check_size(sum(f.size if isinstance(f, Categorical) else f.width for f in features))
+    if coded := [f.name for f in features if not kinds[f.name] and _may_be_codes(table, f)]:
+        notes.add(
+            f"Read as amounts, though they have few values: {quoted(coded, 10)}; "
+            f"for codes, use {option('kinds', {coded[0]: 'categorical'})}."
+        )
+    return features
+
+
+def _feature(
+    table: Table, name: str, given: str | None, notes: Notes
+) -> Numeric | Categorical | None:
+    if table.width(name) != 1:
+        return _block(table, name, given)
+    kind = given or detect_kind(table.series(name), notes)
+    if isinstance(kind, Unusable):
+        notes.warn(f"{name!r} {kind.reason}, so it is left out. Give it a kind to keep it.")
+        return None
+    if kind == "categorical":
+        return _categorical(table.series(name), notes)
+    return _numeric(table, Numeric(name, cast(NumericKind, kind)), notes)
+
+
+def _categorical(cells: pd.Series, notes: Notes) -> Categorical:
+    name, counts = str(cells.name), count_categories(cells, notes)
+    if not counts:
+        raise FunckError(f"{name!r} is empty. Leave it out with {option('ignore', name)}.")
+    if len(counts) > MAX_CATEGORIES:
+        notes.warn(
+            f"{name!r} has {len(counts):,} categories. The {MAX_CATEGORIES:,} commonest are kept, "
+            "and the rest share one slot."
+        )
+    kept = in_order(text for text, _ in counts.most_common(MAX_CATEGORIES))
+    return Categorical(name, kept, has_other=len(counts) > len(kept))
+
+
+def _numeric(table: Table, column: Numeric, notes: Notes) -> Numeric:
+    numbers = column.read(table)
+    column = replace(column, has_missing=bool(np.isnan(numbers).any()))
+    if column.kind in ("count", "binary"):
+        return column
+    if infinite := int(np.isinf(numbers).sum()):
+        notes.warn(f"{column.name!r} is infinite in {infinite:,} of its cells, which are clipped.")
+    if tail := heavy_tail(numbers):
+        numbers = np.arcsinh((numbers - tail[0]) / tail[1])
+    mean, scale = moments(numbers[:, None])
+    return replace(column, mean=mean, scale=scale, tail=tail)
+
+
+def _block(table: Table, name: str, kind: str | None) -> Numeric:
+    if kind in ("categorical", "date"):
+        raise FunckError(f"The block {name!r} can be numeric, count or binary, not {kind}.")
+    block = table[name]
+    if not sparse.issparse(block):
+        block = values = to_numbers(block)
+    else:
+        block = block.astype(np.float64)
+        block.sum_duplicates()
+        values = block.data
+    missing = np.isnan(values)
+    is_binary = (values == 0) | (values == 1) | missing
+    is_count = ((values >= 0) & np.isfinite(values)) | missing
+    if kind is None and is_binary.all():
+        kind = "binary"
+    elif kind is None and sparse.issparse(block) and is_count.all() and not (values % 1 > 0).any():
+        kind = "count"
+    column = Numeric(
+        name, cast(NumericKind, kind or "numeric"), block.shape[1], has_missing=bool(missing.any())
+    )
+    if column.kind == "numeric":
+        mean, scale = moments(block)
+        return replace(column, mean=mean, scale=scale)
+    if not (fits := is_binary if kind == "binary" else is_count).all():
+        first = fits.argmin()
+        row = block.tocoo().row[first] if sparse.issparse(block) else first // column.width
+        column.read(table.take(np.array([row])))  # raises, naming the row
+    return column
+
+
+def _may_be_codes(table: Table, feature: Numeric | Categorical) -> bool:
+    if not isinstance(feature, Numeric) or feature.kind != "numeric" or feature.width > 1:
+        return False
+    values = pd.unique(feature.read(table))
+    is_few = len(values) <= min(FEW_VALUES, len(table) / 10)
+    return is_few and np.array_equal(values, values.round(), equal_nan=True)
+
+
+def _check_size(inputs: int) -> None:
+    if inputs > MAX_INPUTS:
+        raise FunckError(
+            f"The features make {inputs:,} inputs and the limit is {MAX_INPUTS:,}. "
+            "Leave some columns out, or reduce the widest block."
+        )

@@ -1,0 +1,109 @@
+"""Tell from its cells what a column holds."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.data.cells import Parsed, distinct
+from funck_tf.data.dates import likeliest_dates
+from funck_tf.data.inference.notes import Notes
+from funck_tf.data.messages import bad_cells, option, quoted
+from funck_tf.data.numerals import has_codes, likeliest_numbers
+from funck_tf.data.values import distinct_texts
+
+# Up to this many different values could be codes for categories.
+FEW_VALUES = 20
+# With fewer rows than this, it's no surprise if every value differs.
+_ENOUGH_ROWS = 20
+_ENOUGH_ROWS_FOR_A_COUNTER = 50
+_MOSTLY = 0.9
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^unnamed: 0$)|[a-z](Id|ID)$")
+
+
+class Unusable(NamedTuple):
+    reason: str
+
+
+_ID = Unusable("looks like an id")
+
+
+def detect_kind(cells: pd.Series, notes: Notes) -> str | Unusable:
+    rows, values = distinct(cells)
+    if len(values) == 0:
+        return Unusable("is empty")
+    if len(values) == 1 and (rows == 0).all():
+        return Unusable("is constant")
+    if cells.dtype.kind in "iuf":
+        return _kind_of_numbers(str(cells.name), likeliest_numbers(cells).values, notes)
+    is_boolean = pd.api.types.infer_dtype(values) == "boolean"
+    if is_boolean or isinstance(cells.dtype, pd.CategoricalDtype):
+        return _kind_of_text(cells)
+
+    numbers = likeliest_numbers(cells)
+    if _mostly_fits(numbers):
+        is_few = len(values) <= FEW_VALUES
+        is_digits = all(isinstance(value, str) for value in values) and _is_whole(numbers.values)
+        if (is_digits and is_few and not numbers.bad.any()) or (
+            _is_whole(numbers.values) and has_codes(cells)
+        ):
+            return _kind_of_text(cells)
+        if not numbers.bad.any():
+            return _kind_of_numbers(str(cells.name), numbers.values, notes)
+        if not is_few:
+            raise _mixed(cells, numbers, "numbers")
+        notes.warn(
+            f"{cells.name!r} is read as categories, because it has "
+            f"{quoted(cells[numbers.bad].unique())} among its numbers."
+        )
+    elif _mostly_fits(dates := likeliest_dates(cells)):
+        if dates.bad.any():
+            raise _mixed(cells, dates, "dates")
+        return "date"
+    return _kind_of_text(cells)
+
+
+def _kind_of_numbers(name: str, numbers: np.ndarray, notes: Notes) -> str | Unusable:
+    present = numbers[~np.isnan(numbers)]
+    values = pd.unique(present)
+    if len(values) == 2 and set(values) == {0, 1}:
+        return "binary"
+    if not _is_whole(values):
+        return "numeric"
+    if _ID_NAME.search(name):
+        if len(values) > len(present) / 2:
+            return _ID
+        notes.add(f"{name!r} is named like an id, so its numbers are read as categories.")
+        return "categorical"
+    # A counter keeps most of its values when some rows are held out.
+    is_counter = len(values) == len(present) and np.ptp(values) < 1.5 * len(values)
+    return _ID if is_counter and len(values) >= _ENOUGH_ROWS_FOR_A_COUNTER else "numeric"
+
+
+def _kind_of_text(cells: pd.Series) -> str | Unusable:
+    rows, texts = distinct_texts(cells)
+    present, values = int((texts != "")[rows].sum()), texts[texts != ""]
+    if present == 0:
+        return Unusable("is empty")
+    if len(values) < _ENOUGH_ROWS or len(values) <= present / 2:
+        return "categorical"
+    if np.mean([len(text.split()) for text in values[:1000]]) >= 4:
+        return Unusable("looks like free text")
+    is_id = len(values) >= _MOSTLY * present or _ID_NAME.search(str(cells.name))
+    return _ID if is_id else "categorical"
+
+
+def _mostly_fits(reading: Parsed) -> bool:
+    good = (~np.isnan(reading.values)).sum()
+    return bool(good > 0 and good >= _MOSTLY * (good + reading.bad.sum()))
+
+
+def _is_whole(numbers: np.ndarray) -> bool:
+    return not np.isinf(numbers).any() and not (numbers % 1 > 0).any()
+
+
+def _mixed(cells: pd.Series, reading: Parsed, what: str) -> Exception:
+    as_categories = option("kinds", {cells.name: "categorical"})
+    remedy = f"Correct or empty these cells, or read it as categories with {as_categories}."
+    return bad_cells(cells, reading.bad, f"holds {what}, except for", remedy)

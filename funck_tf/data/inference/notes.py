@@ -1,0 +1,26 @@
+"""What inference has to tell the user."""
+
+from funck_tf.data.messages import notify
+
+_MOST_WARNINGS = 10
+
+
+class Notes:
+    """Every note is shown with the schema. Those that could surprise are also warnings."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self._warnings: list[str] = []
+
+    def add(self, text: str) -> None:
+        self.texts.append(text)
+
+    def warn(self, text: str) -> None:
+        self.add(text)
+        self._warnings.append(text)
+
+    def announce(self) -> None:
+        for text in self._warnings[:_MOST_WARNINGS]:
+            notify(text)
+        if (more := len(self._warnings) - _MOST_WARNINGS) > 0:
+            notify(f"There are {more} more notices. Print the schema to see them.")

@@ -1,0 +1,86 @@
+"""Check the options that name columns, before any cell is read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funck_tf.data.columns import KINDS
+from funck_tf.data.limits import MAX_COLUMNS
+from funck_tf.data.messages import option
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError, suggest
+
+# By column name, or the points alone where there is one sensitive column.
+Cuts = Mapping[str, Sequence[float]] | Sequence[float]
+
+
+class Roles(NamedTuple):
+    """Columns in the table's own spelling."""
+
+    features: dict[str, str | None]  # each with the kind that the user gave it, if any
+    sensitive: dict[str, tuple[float, ...]]  # each with its cuts
+
+
+def assign_roles(
+    table: Table,
+    target: str | None,
+    sensitive: str | Sequence[str],
+    ignore: str | Sequence[str],
+    kinds: Mapping[str, str],
+    cuts: Cuts | None,
+) -> Roles:
+    hidden = _resolved(table, sensitive)
+    if not hidden:
+        raise FunckError(f"Name the column to hide with {option('sensitive', 'COLUMN')}.")
+    named = [*_resolved(table, target), *hidden, *_resolved(table, ignore)]
+    for name in named:
+        if named.count(name) > 1:
+            raise FunckError(f"{name!r} can be only one of target, sensitive and ignored.")
+    if not len(table):
+        raise FunckError("The table has no rows.")
+
+    features: dict[str, str | None] = {name: None for name in table.columns if name not in named}
+    if len(features) > MAX_COLUMNS:
+        raise FunckError(
+            f"The table has {len(features):,} feature columns and the limit is {MAX_COLUMNS:,}. "
+            "Pass wide numeric data as one 2-D array in a dict of columns."
+        )
+    for name, kind in kinds.items():
+        if kind not in KINDS:
+            raise FunckError(f"{name!r} can't have the kind {kind!r}. {suggest(kind, KINDS)}")
+        if table.resolve(name) in features:
+            features[table.resolve(name)] = kind
+        elif kind != "categorical":
+            raise FunckError(f"{name!r} is not a feature, so it can't have the kind {kind!r}.")
+    return Roles(features, dict.fromkeys(hidden, ()) | _cuts_by_name(table, hidden, cuts))
+
+
+def _resolved(table: Table, names: Any) -> list[str]:
+    if names is None:
+        return []
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return list(dict.fromkeys(map(table.resolve, names if several else [names])))
+
+
+def _cuts_by_name(
+    table: Table, sensitive: list[str], cuts: Cuts | None
+) -> dict[str, tuple[float, ...]]:
+    if cuts is None:
+        return {}
+    if not isinstance(cuts, Mapping):
+        if len(sensitive) > 1:
+            raise FunckError(f"Say which column to cut: {option('cuts', {sensitive[0]: cuts})}.")
+        cuts = {sensitive[0]: cuts}
+    checked = {}
+    for name, given in cuts.items():
+        if table.resolve(name) not in sensitive:
+            raise FunckError(f"Only a sensitive column can be cut, and {name!r} is not one.")
+        try:
+            points = np.unique(np.asarray(given, np.float64))
+        except (TypeError, ValueError):
+            points = np.array([])
+        if not len(points) or not np.isfinite(points).all():
+            raise FunckError(f"The cuts of {name!r} must be finite numbers, got {given!r}.")
+        checked[table.resolve(name)] = tuple(points.tolist())
+    return checked

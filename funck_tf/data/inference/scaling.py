@@ -1,0 +1,52 @@
+"""The statistics that standardise numbers."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+# A Normal has a kurtosis of 3, and an exponential of 9.
+_HEAVY_KURTOSIS = 20
+_HEAVY_REACH = 10
+
+
+def heavy_tail(numbers: np.ndarray) -> tuple[float, float] | None:
+    """The centre and spread of a column whose few largest values would swamp the rest."""
+    finite = numbers[np.isfinite(numbers)]
+    if not len(finite) or finite.min() == finite.max():
+        return None
+    centre = np.median(finite)
+    distance = np.abs(finite - centre)
+    # Zeros are left out because amounts of money are often mostly zero.
+    spread = np.median(distance[distance > 0])
+    squares = (distance / distance.max()) ** 2
+    kurtosis = np.mean(squares**2) / np.mean(squares) ** 2
+    if kurtosis > _HEAVY_KURTOSIS and distance.max() > _HEAVY_REACH * spread:
+        return float(centre), float(spread)
+    return None
+
+
+def moments(block: Any) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Each column's mean and standard deviation over its finite cells; 1 if it is constant."""
+    mean, variance = _sparse_moments(block) if sparse.issparse(block) else _dense_moments(block)
+    deviation = np.sqrt(variance)
+    scale = np.where(deviation > 1e-12 * np.abs(mean), deviation, 1.0)
+    return tuple(mean.tolist()), tuple(scale.tolist())
+
+
+def _dense_moments(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    finite = np.isfinite(block)
+    count = np.maximum(finite.sum(axis=0), 1)
+    mean = block.sum(axis=0, where=finite) / count
+    return mean, np.square(block - mean).sum(axis=0, where=finite) / count
+
+
+def _sparse_moments(block: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    rows, width = block.shape
+    finite = np.isfinite(block.data)
+    columns, values = block.indices[finite], block.data[finite].astype(np.float64)
+    zeros = rows - np.bincount(block.indices, minlength=width)
+    count = np.maximum(zeros + np.bincount(columns, minlength=width), 1)
+    mean = np.bincount(columns, values, width) / count
+    squares = np.bincount(columns, (values - mean[columns]) ** 2, width) + zeros * mean**2
+    return mean, squares / count

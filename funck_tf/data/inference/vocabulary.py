@@ -1,0 +1,56 @@
+"""The categories of a column."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.data.cells import MISSING_WORDS
+from funck_tf.data.inference.notes import Notes
+from funck_tf.data.messages import option, quoted
+from funck_tf.data.values import distinct_texts, loose_key
+
+
+def count_categories(cells: pd.Series, notes: Notes) -> Counter[str]:
+    """How often each category occurs, under its commonest spelling."""
+    rows, texts = distinct_texts(cells)
+    spellings = zip(texts, np.bincount(rows, minlength=len(texts)).tolist(), strict=True)
+    names: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    merged = []
+    for text, count in sorted(spellings, key=lambda pair: (-pair[1], pair[0])):
+        if text:
+            name = names.setdefault(loose_key(text), text)
+            counts[name] += count
+            if name != text:
+                merged.append((text, name))
+    if merged:
+        text, name = merged[0]
+        notes.add(f"In {cells.name!r}, spellings such as {text!r} and {name!r} are one category.")
+    return counts
+
+
+def in_order(categories: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by value, then words by alphabet."""
+
+    def position(text: str) -> tuple[float, str]:
+        return float(text) if is_numeral(text) else np.inf, loose_key(text)
+
+    return tuple(sorted(categories, key=position))
+
+
+def is_numeral(text: str) -> bool:
+    return re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) is not None
+
+
+def note_doubtful_values(name: str, counts: Counter[str], what: str, notes: Notes) -> None:
+    """A stray class or group changes the whole task, so point out the likely ones."""
+    if blanks := [text for text in counts if loose_key(text) in MISSING_WORDS]:
+        notes.warn(
+            f"{name!r} has {quoted(blanks)} as a {what} of its own. If that means missing, empty "
+            f"those cells or read the file with {option('missing', blanks[0])}."
+        )
+    if counts.total() > 10 * len(counts) and (lone := [t for t, n in counts.items() if n == 1]):
+        notes.warn(f"{name!r} has a {what} with only one row: {quoted(lone)}. Is it a typing slip?")

@@ -1,0 +1,47 @@
+"""Match cells to known categories, however the new table spells them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.data.numerals import parse_numbers
+from funck_tf.data.values import category_key, distinct_texts, loose_key
+
+# The code of a cell that is missing, or whose value the training rows didn't have.
+UNKNOWN = -1
+
+TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def match(cells: pd.Series, categories: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """Each cell's code, and the names that the codes index: `categories`, then the new values.
+
+    A missing cell has the code UNKNOWN.
+    """
+    rows, texts = distinct_texts(cells)
+    names = list(categories)
+    exact = {category_key(name): code for code, name in enumerate(names)} | {"": UNKNOWN}
+    loose = _aliases(names, cells) | {loose_key(name): code for code, name in enumerate(names)}
+    codes = np.empty(len(texts), np.int32)
+    for i in np.argsort(texts):
+        code = exact.get(category_key(texts[i]))
+        codes[i] = loose.setdefault(loose_key(texts[i]), len(names)) if code is None else code
+        if codes[i] == len(names):
+            names.append(texts[i])
+    return codes[rows], names
+
+
+def _aliases(categories: list[str], cells: pd.Series) -> dict[str, int]:
+    """Other spellings that can mean only one of the categories."""
+    truths = [TRUTH.get(loose_key(name)) for name in categories]
+    if len(truths) == 2 and set(truths) == {True, False}:
+        return {word: truths.index(truth) for word, truth in TRUTH.items()}
+    if cells.dtype.kind not in "iuf":
+        return {}
+    # A column that was read as numbers has lost its spelling: 7 was "007", and 1.5 was "1.50".
+    numbers = parse_numbers(pd.Series(categories, dtype=object), ".").values
+    keys = [category_key(str(number)) for number in numbers]
+    counts = Counter(keys)
+    return {key: code for code, key in enumerate(keys) if counts[key] == 1}

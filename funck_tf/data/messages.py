@@ -1,0 +1,53 @@
+"""The wording that errors and notices about input share."""
+
+import inspect
+import warnings
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.errors import FunckError, FunckWarning
+
+SHOWN = 3
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+def option(name: str, value: object) -> str:
+    """An option as the command line and as Python spell it."""
+    if isinstance(value, Mapping):
+        word = " ".join(f"{key}={_shell_word(item)}" for key, item in value.items())
+    else:
+        word = _shell_word(value)
+    quote = "" if word.replace("=", "").replace("_", "").replace("-", "").isalnum() else "'"
+    return f"--{name.replace('_', '-')} {quote}{word}{quote} ({name}={value!r} in Python)"
+
+
+def quoted(values: Iterable[object], most: int = SHOWN) -> str:
+    """The first few values, each cut to a readable length."""
+    texts = [str(value) for value in islice(values, most + 1)]
+    shown = [repr(text if len(text) <= 40 else f"{text[:37]}...") for text in texts[:most]]
+    return ", ".join(shown + ["..."] * (len(texts) > most))
+
+
+def bad_cells(cells: pd.Series, bad: np.ndarray, problem: str, remedy: str) -> FunckError:
+    """An error that names the first few bad cells. A file's rows are indexed by line or row."""
+    rows = np.flatnonzero(bad)
+    place = cells.index.name if cells.index.name in ("line", "row") else "index"
+    found = [f"{quoted([cell])} at {place} {i}" for i, cell in cells.iloc[rows[:SHOWN]].items()]
+    more = f" and {len(rows) - SHOWN:,} more" if len(rows) > SHOWN else ""
+    return FunckError(f"Column {cells.name!r} {problem}: {', '.join(found)}{more}. {remedy}")
+
+
+def notify(message: str) -> None:
+    """Warn, pointing at the user's own line of code."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FunckWarning, stacklevel=level)
+
+
+def _shell_word(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,45 @@
+"""Weka's ARFF. SciPy's reader refuses text attributes and can't stream."""
+
+import re
+from collections.abc import Iterator
+
+from funck_tf.data.reading.grid import Grid, Row
+from funck_tf.data.reading.source import Source
+from funck_tf.data.reading.text import TextFile
+from funck_tf.errors import FunckError
+
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+_CELL = re.compile(rf"\s*({_QUOTED}|[^,]*?)\s*,")
+
+
+def open_arff(file: TextFile) -> Source:
+    types = {}
+    for data_line, line in _lines(file):  # noqa: B007
+        if attribute := _ATTRIBUTE.fullmatch(line):
+            types[_unquoted(attribute[1])] = attribute[2]
+        elif line.lower() == "@data" and types:
+            break
+    else:
+        raise FunckError(f"{file.path} is not a whole ARFF file: it lacks @attribute or @data.")
+    grid = Grid(file.path, list(types), header_row=data_line, footer_rows=0, is_text=True)
+    nominal = frozenset(name for name, kind in types.items() if kind.startswith("{"))
+    return Source(lambda: grid.blocks(_rows(file)), nominal)
+
+
+def _lines(file: TextFile) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(file.lines(), 1):
+        if (text := line.strip()) and not text.startswith("%"):
+            yield number, text
+
+
+def _rows(file: TextFile) -> Iterator[Row]:
+    for number, line in _lines(file):
+        if line.startswith("{"):
+            raise FunckError(f"{file.path}: line {number} is sparse ARFF. Save it in dense form.")
+        yield number, ["" if cell == "?" else _unquoted(cell) for cell in _CELL.findall(f"{line},")]
+
+
+def _unquoted(text: str) -> str:
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return re.sub(r"\\(['\"\\%])", r"\1", text[1:-1]) if is_quoted else text

@@ -1,0 +1,97 @@
+"""Open a file, compressed or not, and tell its format from its content."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from funck_tf.data.messages import quoted
+from funck_tf.errors import FunckError, suggest
+
+_ZIP = b"PK\x03\x04"
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh[1-9]1AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"[(]\xb5/\xfd": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
+}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
+    b"%PDF": "a PDF file",
+    b"\x80\x04": "a pickle",
+    b"\x80\x05": "a pickle",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89PNG": "an image",
+    b"\x89HDF": "an HDF5 file",
+    b"ARROW1": "a Feather file",
+    b"SQLite format": "a database",
+}
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The file's content, decompressed. Damage found while reading becomes a FunckError."""
+    try:
+        _check_is_file(path)
+        with ExitStack() as stack:
+            file: IO[bytes] = stack.enter_context(path.open("rb"))
+            start = file.read(8)
+            file.seek(0)
+            if start.startswith(_ZIP):
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                if "xl/workbook.xml" not in archive.namelist():
+                    file = stack.enter_context(archive.open(_only_member(path, archive)))
+                file.seek(0)
+            for magic, decompress in _DECOMPRESSORS.items():
+                if re.match(magic, start):
+                    file = stack.enter_context(decompress(file))
+            yield file
+    except _DAMAGE as error:
+        raise FunckError(
+            f"Can't read {path}, which may be damaged or cut short: {error}"
+        ) from error
+
+
+def binary_format(path: Path) -> str | None:
+    """The name of the format, or None for text."""
+    with open_bytes(path) as file:
+        start = file.read(16)
+    for magic, what in _FOREIGN.items():
+        if start.startswith(magic):
+            raise FunckError(f"{path} is {what}. Save the table as CSV, Parquet or .xlsx.")
+    return {b"PAR1": "parquet", _ZIP: "excel"}.get(start[:4])
+
+
+def _check_is_file(path: Path) -> None:
+    if not path.exists():
+        beside = sorted(file.name for file in path.parent.glob(f"*{path.suffix}"))
+        hint = suggest(path.name, beside, most=5) if path.suffix and beside else ""
+        raise FunckError(f"There is no file {path}. {hint}".strip())
+    if not path.is_file():
+        raise FunckError(f"{path} is a folder or a pipe. Give the path of one table file.")
+
+
+def _only_member(path: Path, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    members = [
+        member
+        for member in archive.infolist()
+        if not member.is_dir() and not Path(member.filename).name.startswith(".")
+    ]
+    if len(members) != 1:
+        raise FunckError(
+            f"{path} is an archive of {len(members)} files "
+            f"({quoted(member.filename for member in members)}). Give one CSV, Parquet or .xlsx."
+        )
+    if members[0].flag_bits & 1:
+        raise FunckError(f"{path} needs a password. Unpack it first.")
+    return members[0]

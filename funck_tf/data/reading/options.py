@@ -1,0 +1,51 @@
+"""The options that settle what a file leaves in doubt."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from funck_tf.data.dates import DATE_ORDERS
+from funck_tf.data.numerals import DECIMAL_MARKS
+from funck_tf.errors import FunckError, suggest
+
+
+class ReadOptions(TypedDict, total=False):
+    """Each is worked out from the file when it is absent or None."""
+
+    separator: str | None  # one character, or "tab"
+    encoding: str | None
+    decimal: str | None  # "." or ","
+    date_order: str | None  # "dmy" or "mdy"
+    sheet: str | None
+    header_row: int | None  # the line of the column names, from 1; 0 if there are none
+    footer_rows: int | None  # rows to leave out at the end
+    missing: str | Sequence[str] | None  # texts that mean an empty cell, in any column
+
+
+def checked(options: ReadOptions) -> ReadOptions:
+    """A copy with each option in its one standard form."""
+    for name in options:
+        if name not in ReadOptions.__annotations__:
+            raise FunckError(
+                f"There is no reading option {name!r}. {suggest(name, ReadOptions.__annotations__)}"
+            )
+    options = options.copy()
+    if options.get("separator") in ("tab", "\\t"):
+        options["separator"] = "\t"
+    if isinstance(missing := options.get("missing"), str):
+        options["missing"] = [missing]
+    separator = options.get("separator")
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise FunckError(f"separator must be one character or 'tab', got {separator!r}.")
+    for name, choices in (("decimal", DECIMAL_MARKS), ("date_order", DATE_ORDERS)):
+        if (value := options.get(name)) not in (None, *choices):
+            raise FunckError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}.")
+    for name in ("header_row", "footer_rows"):
+        if (value := options.get(name)) is not None and not (isinstance(value, int) and value >= 0):
+            raise FunckError(f"{name} must be a whole number, 0 or more, got {value!r}.")
+    try:
+        "".encode(options.get("encoding") or "utf-8")
+    except LookupError as error:
+        raise FunckError(
+            f"There is no encoding {options['encoding']!r}. Try utf-8, cp1252 or utf-16."
+        ) from error
+    return options

@@ -1,0 +1,168 @@
+"""Decide each column's type from the whole file, so that every chunk is read alike."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from funck_tf.data.cells import Parsed, parse
+from funck_tf.data.dates import DATE_ORDERS, from_days, parse_dates
+from funck_tf.data.numerals import (
+    DECIMAL_MARKS,
+    decimal_in_doubt,
+    has_codes,
+    has_match,
+    parse_numbers,
+)
+from funck_tf.data.reading.grid import UNNAMED
+from funck_tf.data.reading.options import ReadOptions
+from funck_tf.data.reading.source import Source
+from funck_tf.errors import FunckError
+
+Converter = Callable[[pd.Series], pd.Series]
+
+_BOOLEAN = "boolean"
+_GLANCE = 50
+
+
+def _parse_booleans(cells: pd.Series) -> Parsed:
+    return parse(
+        cells,
+        lambda texts: np.array(pc.index_in(texts, pa.array(["false", "true"])), np.float64),
+        lambda value: float(value) if isinstance(value, bool) else np.nan,
+    )
+
+
+# The notations that a column can have, in order of preference.
+_PARSERS: dict[str, Callable[[pd.Series], Parsed]] = {
+    _BOOLEAN: _parse_booleans,
+    **{mark: partial(parse_numbers, decimal=mark) for mark in DECIMAL_MARKS},
+    **{order: partial(parse_dates, order=order) for order in DATE_ORDERS},
+}
+
+
+class _Evidence:
+    """What the cells seen so far say about one column."""
+
+    def __init__(self, notations: list[str]) -> None:
+        self.notations = notations  # those that fit every cell
+        self.is_blank = True
+        self.values = 0  # cells that hold a number, date or truth value
+        self.is_whole = True
+        self.is_in_doubt = False  # two notations fit, and give different values
+        self.has_comma = False
+        self.decimal_error: FunckError | None = None
+
+    def see(self, cells: pd.Series) -> None:
+        self.is_blank = self.is_blank and as_text(cells).isna().all()
+        if len(cells) > _GLANCE:
+            self._fitting(cells.iloc[:_GLANCE])  # rules most notations out cheaply
+        if self.notations and has_codes(cells):
+            self.notations = []
+        readings = self._fitting(cells)
+        if not readings:
+            return
+        first, *others = readings.values()
+        self.values += int((~np.isnan(first.values)).sum())
+        for reading in readings.values():
+            present = reading.values[~np.isnan(reading.values)]
+            self.is_whole &= bool(((np.abs(present) < 2**53) & (present == present.round())).all())
+        if not all(map(first.agrees_with, others)):
+            self.is_in_doubt = True
+            if tuple(readings) == DECIMAL_MARKS:
+                self.has_comma |= has_match(cells, ",")
+                self.decimal_error = self.decimal_error or decimal_in_doubt(cells, first, *others)
+
+    def _fitting(self, cells: pd.Series) -> dict[str, Parsed]:
+        readings: dict[str, Parsed] = {}
+        for notation in self.notations:
+            if notation == "," and "." in readings and not has_match(cells, "[.,]"):
+                readings[notation] = readings["."]
+            elif not (reading := _PARSERS[notation](cells)).bad.any():
+                readings[notation] = reading
+        self.notations = list(readings)
+        return readings
+
+
+def survey(
+    blocks: Iterable[pd.DataFrame], source: Source, options: ReadOptions
+) -> dict[str, Converter]:
+    """The file's columns, each with the function that gives its cells their type."""
+    marks = [mark for mark in DECIMAL_MARKS if options.get("decimal") in (None, mark)]
+    orders = [order for order in DATE_ORDERS if options.get("date_order") in (None, order)]
+    converters: dict[str, Converter] = {}
+    columns: dict[str, _Evidence] = {}
+    rows = 0
+    for block in blocks:
+        rows += len(block)
+        for name, cells in block.items():
+            converters.setdefault(name, _as_category if name in source.categorical else _unchanged)
+            if name not in source.categorical and _may_be_text(cells, source):
+                columns.setdefault(name, _Evidence([_BOOLEAN, *marks, *orders])).see(cells)
+
+    # A column that fits one notation only shows how the file's other columns are written.
+    shown = {column.notations[0] for column in columns.values() if len(column.notations) == 1}
+    for name, column in columns.items():
+        notation = _notation(column, shown, source)
+        if column.is_blank and name.startswith(UNNAMED):
+            del converters[name]
+        elif notation is None:
+            converters[name] = as_text
+        else:
+            converters[name] = partial(
+                _convert, notation=notation, is_whole=column.is_whole, has_gaps=column.values < rows
+            )
+    return converters
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """pandas' usual text type, stripped, with an empty cell as missing."""
+    if isinstance(cells.dtype, pd.StringDtype):
+        texts = pa.array(cells)
+    else:
+        texts = pa.array(
+            cells.map(str, na_action="ignore").astype(object), pa.string(), from_pandas=True
+        )
+    texts = pc.utf8_trim_whitespace(texts)
+    return pc.if_else(pc.equal(texts, ""), None, texts).to_pandas().set_axis(cells.index)
+
+
+def _may_be_text(cells: pd.Series, source: Source) -> bool:
+    return not source.is_typed or isinstance(cells.dtype, pd.StringDtype)
+
+
+def _notation(column: _Evidence, shown: set[str], source: Source) -> str | None:
+    """None leaves the column as text. If that is from doubt, using the column raises the error."""
+    if not column.notations or not column.values:
+        return None
+    if not column.is_in_doubt:
+        is_digits = tuple(column.notations) == DECIMAL_MARKS
+        return None if is_digits and source.is_typed else column.notations[0]
+    if len(likely := shown.intersection(column.notations) or {*column.notations}) == 1:
+        return likely.pop()
+    if column.decimal_error is None or column.has_comma:
+        return None
+    if source.usual_decimal is None:
+        raise column.decimal_error  # as text, 1.234 would later pass for a decimal
+    return source.usual_decimal
+
+
+def _convert(cells: pd.Series, *, notation: str, is_whole: bool, has_gaps: bool) -> pd.Series:
+    values = _PARSERS[notation](cells).values
+    if notation in DATE_ORDERS:
+        return pd.Series(from_days(values), cells.index)
+    numbers = pd.Series(values, cells.index)
+    if notation == _BOOLEAN:
+        return numbers.astype("boolean" if has_gaps else bool)
+    return numbers.astype("Int64" if has_gaps else np.int64) if is_whole else numbers
+
+
+def _as_category(cells: pd.Series) -> pd.Series:
+    return (as_text(cells) if isinstance(cells.dtype, pd.StringDtype) else cells).astype("category")
+
+
+def _unchanged(cells: pd.Series) -> pd.Series:
+    return cells

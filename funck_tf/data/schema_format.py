@@ -1,0 +1,118 @@
+"""The stored form of a schema, which every model file holds."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from funck_tf.data.columns import KINDS, Categorical, Numeric, Sensitive, SensitiveColumn, Target
+from funck_tf.data.values import category_key
+from funck_tf.errors import FunckError
+
+if TYPE_CHECKING:
+    from funck_tf.data.schema import Schema
+
+FORMAT_VERSION = 1
+
+
+def to_config(schema: "Schema") -> dict[str, Any]:
+    config = {"format_version": FORMAT_VERSION, **json.loads(json.dumps(asdict(schema)))}
+    config["features"] = [
+        {"name": entry["name"], "kind": "categorical"} | entry for entry in config["features"]
+    ]
+    return config
+
+
+def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a Schema."""
+    version = config.get("format_version") if isinstance(config, Mapping) else None
+    if not isinstance(version, int) or version < 1:
+        raise FunckError("This is not a funck-tf schema: it has no valid format_version.")
+    if version > FORMAT_VERSION:
+        raise FunckError(
+            f"This schema has format version {version}, and this funck-tf reads up to "
+            f"{FORMAT_VERSION}. Upgrade to a newer funck-tf."
+        )
+    try:
+        fields = _frozen(config)
+        features = tuple(map(_feature, fields["features"]))
+        target = _target(fields["target"]) if fields["target"] else None
+        sensitive = _sensitive(fields["sensitive"])
+        names = [*(f.name for f in features), *sensitive.names, *([target.name] if target else [])]
+        _require(bool(features), "features", "at least one entry")
+        for name in names:
+            _require(isinstance(name, str) and names.count(name) == 1, name, "exactly one role")
+    except KeyError as error:
+        raise FunckError(f"The schema lacks the entry {error}.") from error
+    except (AttributeError, TypeError) as error:
+        raise FunckError(f"The schema has a misspelt or malformed entry: {error}.") from error
+    notes = fields.get("notes", ())
+    return {"features": features, "target": target, "sensitive": sensitive, "notes": notes}
+
+
+def _feature(entry: dict[str, Any]) -> Numeric | Categorical:
+    name, kind = entry["name"], entry.pop("kind", "categorical")
+    _require(kind in KINDS, name, f"a kind among {', '.join(KINDS)}")
+    if kind == "categorical":
+        _check_categories(name, entry.get("categories", ()))
+        return Categorical(**entry)
+    column = Numeric(kind=kind, **entry)
+    _require(isinstance(column.width, int) and column.width > 0, name, "a width of 1 or more")
+    if kind in ("count", "binary"):
+        _require(not (column.mean or column.scale or column.tail), name, "no mean, scale or tail")
+        return column
+    _require(column.tail is None or len(column.tail) == 2, name, "a tail of two numbers, or null")
+    centre, spread = column.tail or (0.0, 1.0)
+    _require(
+        len(column.mean) == len(column.scale) == column.width
+        and all(map(math.isfinite, (*column.mean, *column.scale, centre, spread)))
+        and min(*column.scale, spread) > 0,
+        name,
+        "a finite mean and a positive scale for each column",
+    )
+    return column
+
+
+def _target(entry: dict[str, Any]) -> Target:
+    target = Target(**entry)
+    _check_categories(target.name, target.categories)
+    count = len(target.classes)
+    _require(count > 1, target.name, "two or more classes")
+    is_index = isinstance(target.positive, int) and 0 <= target.positive < count
+    _require(is_index, target.name, f"a positive class given by its position, 0 to {count - 1}")
+    return target
+
+
+def _sensitive(entry: dict[str, Any]) -> Sensitive:
+    columns, groups = tuple(SensitiveColumn(**c) for c in entry["columns"]), entry["groups"]
+    for column in columns:
+        _check_categories(column.name, column.categories)
+        if column.cuts:
+            rising = all(low < high for low, high in pairwise(column.cuts))
+            fits = len(column.categories) == len(column.cuts) + 1
+            _require(rising and fits, column.name, "rising cuts, and one more category than cuts")
+    _require(len(set(groups)) == len(groups) > 1, "groups", "two or more entries, all different")
+    for group in groups:
+        fits = len(group) == len(columns) and all(
+            code in range(len(c.categories)) for code, c in zip(group, columns, strict=True)
+        )
+        _require(fits, "groups", "a category's position for each sensitive column")
+    return Sensitive(columns, groups)
+
+
+def _check_categories(name: str, categories: Sequence[str]) -> None:
+    keys = {category_key(text) for text in categories if isinstance(text, str)} - {""}
+    _require(len(keys) == len(categories) > 0, name, "a list of different, non-empty categories")
+
+
+def _require(holds: bool, name: str, what: str) -> None:
+    if not holds:
+        raise FunckError(f"In the schema, {name!r} must have {what}.")
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _frozen(item) for key, item in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
