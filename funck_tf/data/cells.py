@@ -13,7 +13,7 @@ from funck_tf.errors import FunckError
 
 # Missing among numbers and dates. Among categories, these can be real values.
 MISSING_WORDS = (
-    *("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none"),
+    *("", "na", "n/a", "n.a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none"),
     *("?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "\\n"),
 )
 
@@ -37,6 +37,13 @@ def distinct(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
             f"Column {cells.name!r} holds lists or other nested values. Pass vectors as a 2-D "
             f"array in a dict of columns, or leave it out with {option('ignore', cells.name)}."
         ) from error
+
+
+def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, list[tuple[int, ...]]]:
+    """Each row's position among the sorted distinct rows, and those. `np.unique` is far slower."""
+    frame = pd.DataFrame(codes)
+    positions = frame.groupby(list(frame.columns)).ngroup().to_numpy(np.intp)
+    return positions, sorted(map(tuple, frame.drop_duplicates().to_numpy().tolist()))
 
 
 def parse(

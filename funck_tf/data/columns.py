@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from funck_tf.data.cells import distinct_rows
 from funck_tf.data.dates import from_days
 from funck_tf.data.matching import UNKNOWN, match
 from funck_tf.data.messages import bad_cells, notify, option, quoted
@@ -164,7 +165,7 @@ class Sensitive:
         observed = [column.observed(table) for column in self.columns]
         cells = np.stack([codes for codes, _ in observed], axis=1)
         complete = (cells != UNKNOWN).all(axis=1)
-        rows, found = pd.MultiIndex.from_arrays(cells[complete].T).factorize(sort=True)
+        rows, found = distinct_rows(cells[complete])
         groups = {group: code for code, group in enumerate(dict.fromkeys([*self.groups, *found]))}
         codes = np.full(len(table), UNKNOWN, np.int32)
         codes[complete] = np.array([groups[group] for group in found], np.int32)[rows]

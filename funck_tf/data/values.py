@@ -33,8 +33,9 @@ def category_key(text: str) -> str:
 
 
 def loose_key(text: str) -> str:
-    """Like `category_key`, but also blind to Unicode forms and inner spaces, as the graph isn't."""
-    return category_key(" ".join(unicodedata.normalize("NFKC", text).split()))
+    """Like `category_key`, but also blind to Unicode forms, inner spaces and a final full stop."""
+    spaced = " ".join(unicodedata.normalize("NFKC", text).split())
+    return category_key(re.sub(r"(?<=\w)\.$", "", spaced))
 
 
 def distinct_texts(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.cells import distinct
+from funck_tf.data.cells import distinct, distinct_rows
 from funck_tf.data.columns import UNKNOWN, Sensitive, SensitiveColumn
 from funck_tf.data.inference.notes import Notes
 from funck_tf.data.inference.vocabulary import count_categories, in_order, note_doubtful_values
@@ -25,8 +25,8 @@ def infer_sensitive(table: Table, cuts: Mapping[str, tuple[float, ...]], notes: 
     )
     codes = np.stack([column.observed(table)[0] for column in columns], axis=1)
     complete = (codes != UNKNOWN).all(axis=1)
-    groups = sorted(pd.DataFrame(codes[complete]).drop_duplicates().to_numpy().tolist())
-    sensitive = Sensitive(columns, tuple(map(tuple, groups)))
+    groups = distinct_rows(codes[complete])[1]
+    sensitive = Sensitive(columns, tuple(groups))
     names = " and ".join(map(repr, cuts))
     if len(groups) < 2:
         found = f"only one group, {quoted(sensitive.group_values[0])}" if groups else "no values"

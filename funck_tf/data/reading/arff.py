@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from funck_tf.data.reading.grid import Grid, Row
+from funck_tf.data.reading.grid import Grid
+from funck_tf.data.reading.header import Row
 from funck_tf.data.reading.source import Source
 from funck_tf.data.reading.text import TextFile
 from funck_tf.errors import FunckError
@@ -22,7 +23,7 @@ def open_arff(file: TextFile) -> Source:
             break
     else:
         raise FunckError(f"{file.path} is not a whole ARFF file: it lacks @attribute or @data.")
-    grid = Grid(file.path, list(types), header_row=data_line, footer_rows=0, is_text=True)
+    grid = Grid(file.path, list(types), header_end=data_line, footer_rows=0, is_text=True)
     nominal = frozenset(name for name, kind in types.items() if kind.startswith("{"))
     return Source(lambda: grid.blocks(_rows(file)), nominal)
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from funck_tf.data.messages import option
-from funck_tf.data.reading.grid import HEAD_ROWS, Grid, Row
+from funck_tf.data.reading.grid import Grid
+from funck_tf.data.reading.header import HEAD_ROWS, Row
 from funck_tf.data.reading.options import ReadOptions
 from funck_tf.data.reading.source import Source
 from funck_tf.data.reading.text import TextFile

@@ -7,7 +7,8 @@ from typing import Any
 
 from funck_tf.data.messages import option, quoted
 from funck_tf.data.reading.files import open_bytes
-from funck_tf.data.reading.grid import HEAD_ROWS, Grid, Row, filled
+from funck_tf.data.reading.grid import Grid
+from funck_tf.data.reading.header import HEAD_ROWS, Row, filled
 from funck_tf.data.reading.options import ReadOptions
 from funck_tf.data.reading.source import Source
 from funck_tf.errors import FunckError, suggest

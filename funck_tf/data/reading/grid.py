@@ -13,17 +13,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funck_tf.data.messages import SHOWN, notify, option, quoted
+from funck_tf.data.messages import SHOWN, option
+from funck_tf.data.reading.header import (
+    HEAD_ROWS,
+    UNNAMED,
+    Row,
+    column_names,
+    filled,
+    find_header,
+    header_end,
+)
 from funck_tf.errors import FunckError
 
-# A line's number and its cells. An empty cell is "".
-Row = tuple[int, Sequence[Any]]
-
 CELLS_A_BLOCK = 2**19
-HEAD_ROWS = 100
-UNNAMED = "Unnamed: "
 
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -33,7 +36,7 @@ class Grid:
 
     path: Path
     names: list[str]
-    header_row: int
+    header_end: int  # the last line before the data
     footer_rows: int | None
     is_text: bool  # a sheet has typed cells, and its rows stop at their last value
 
@@ -56,10 +59,11 @@ class Grid:
         width = max(len(cells) for _, cells in head)
         if header_row == 0:
             return cls(path, [f"column {i + 1}" for i in range(width)], 0, footer_rows, is_text)
-        line, cells = head[0] if header_row else _find_header(path, head)
+        line, cells = head[0] if header_row else find_header(path, head)
         if not is_text:
             cells = [*cells, *[""] * (width - len(cells))]
-        return cls(path, _column_names(path, cells), line, footer_rows, is_text)
+        end = header_row or header_end(path, head, line)
+        return cls(path, column_names(path, cells), end, footer_rows, is_text)
 
     def blocks(self, rows: Iterable[Row]) -> Iterator[pd.DataFrame]:
         body = self._body(rows)
@@ -72,7 +76,7 @@ class Grid:
         totals = 0
         for row in rows:
             first = next((text for cell in row[1] if (text := str(cell).strip())), "")
-            if first and row[0] > self.header_row:
+            if first and row[0] > self.header_end:
                 is_total = _TOTAL.fullmatch(first) is not None
                 totals += is_total
                 held.append(row)
@@ -120,50 +124,3 @@ class Grid:
                 f"{option('header_row', 1)} or {option('footer_rows', 1)}."
             )
         return [[*cells[:width], *[""] * (width - len(cells))] for _, cells in rows]
-
-
-def filled(row: Row) -> set[int]:
-    """The positions of the cells that hold something."""
-    return {i for i, cell in enumerate(row[1]) if str(cell).strip()}
-
-
-def _find_header(path: Path, head: list[Row]) -> Row:
-    """Titles and group names fill only some of the table's columns, and data looks like data."""
-    used = set().union(*map(filled, head[len(head) // 2 :]))
-    wide = next((row for row in head if len(filled(row)) > len(used) / 2), head[0])
-    full = next((row for row in head if filled(row) >= used), wide)
-    header = wide if any(_like_data(full, head)) else full
-    is_numbered = [str(cell) for cell in header[1]] == [str(i) for i in range(len(header[1]))]
-    if all(_like_data(header, head)) and not is_numbered:
-        raise FunckError(
-            f"{path} seems to have no column names: line {header[0]} holds {quoted(header[1])}. "
-            f"Give their line with {option('header_row', 1)}, or 0 if there are none."
-        )
-    if header is not head[0]:
-        notify(
-            f"{path}: the column names are taken from line {header[0]}, and what is above is left "
-            f"out. If that is wrong, use {option('header_row', head[0][0])}."
-        )
-    return header
-
-
-def _like_data(row: Row, head: list[Row]) -> Iterator[bool]:
-    """For each filled cell, whether it's a number or comes again further down its column."""
-    line, cells = row
-    others = [other for number, other in head if number > line and other != cells]
-    for i in filled(row):
-        is_number = _NUMBER.fullmatch(str(cells[i]).strip()) is not None
-        yield is_number or any(other[i] == cells[i] for other in others if len(other) > i)
-
-
-def _column_names(path: Path, cells: Sequence[Any]) -> list[str]:
-    names: dict[str, None] = {}
-    for i, cell in enumerate(cells):
-        name = given = str(cell).strip() or f"{UNNAMED}{i}"
-        copy = 0
-        while name in names:
-            name = f"{given}.{(copy := copy + 1)}"
-        if copy:
-            notify(f"{path} repeats the column name {given!r}. The later one is called {name!r}.")
-        names[name] = None
-    return list(names)

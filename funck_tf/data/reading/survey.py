@@ -17,7 +17,7 @@ from funck_tf.data.numerals import (
     has_match,
     parse_numbers,
 )
-from funck_tf.data.reading.grid import UNNAMED
+from funck_tf.data.reading.header import UNNAMED
 from funck_tf.data.reading.options import ReadOptions
 from funck_tf.data.reading.source import Source
 from funck_tf.errors import FunckError
