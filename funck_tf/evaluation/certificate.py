@@ -17,6 +17,7 @@ fails only if the bound of the truly worst pair fails, and that pair is fixed.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,7 @@ _MOST_DRAWS = 50_000
 # At this many draws a row, they add about 2% to the margin.
 _DRAWS_PER_ROW = 5
 _DENSITIES_AT_ONCE = 2**19
+_LARGEST_FLOAT32_TERM = 500
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def certify(
     odds_bound = None
     if labels is not None and (labels != UNKNOWN).any():
         classes = np.unique(labels[labels != UNKNOWN])
-        by_class = [sum(worst_pair(labels == code, 1 / len(classes))[:2]) for code in classes]
+        by_class = [sum(worst_pair(labels == code, 0.5 / len(classes))[:2]) for code in classes]
         odds_bound = min(max(by_class), 1.0)
     return Certificate(
         parity_gap_bound=bound,
@@ -115,21 +117,29 @@ def _mixture_distances(
     """
     mean, stddev = mean - mean.mean(axis=0, dtype=np.float64), stddev.astype(np.float64)
     precision = stddev**-2
-    # A log density is linear in (z^2, z, 1), so one matrix product gives them all.
-    constant = -(mean**2 * precision / 2 + np.log(stddev)).sum(axis=1, keepdims=True)
-    coefficients = np.hstack([-precision / 2, mean * precision, constant]).T
+    # A log density is linear in (z^2, z, 1), so one matrix product gives them all. Its terms
+    # cancel, which float32 can bear only while they are small.
+    log_scale = np.log(stddev).sum(axis=1)
+    reach = (mean**2 * precision).sum(axis=1) / 2
+    dtype: Any = np.float32 if reach.max() < _LARGEST_FLOAT32_TERM else np.float64
+    coefficients = np.column_stack(
+        [-precision / 2, mean * precision, -reach - log_scale, np.ones(len(mean))]
+    ).T.astype(dtype)
+    shares = np.repeat(np.diag(1 / sizes), sizes, axis=0).astype(np.float32)
     starts = np.cumsum(sizes) - sizes
     step = max(_DENSITIES_AT_ONCE // len(mean), 32)
     totals = np.zeros((len(sizes), len(sizes)))
     for group, (start, size) in enumerate(zip(starts, sizes, strict=True)):
         for done in range(0, draws, step):
             rows = start + rng.integers(size, size=min(step, draws - done))
-            z = rng.normal(mean[rows], stddev[rows])
-            logs = np.hstack([z**2, z, np.ones((len(z), 1))]) @ coefficients
-            logs -= logs.max(axis=1, keepdims=True)
-            # The floor avoids slow subnormal numbers and 0 / 0.
-            terms = np.exp(np.maximum(logs.astype(np.float32), -80))
-            densities = np.add.reduceat(terms, starts, axis=1) / sizes
+            noise = rng.standard_normal((len(rows), mean.shape[1]))
+            z = mean[rows] + stddev[rows] * noise
+            # Densities are taken relative to that of the row that z came from.
+            shift = (noise**2).sum(axis=1) / 2 + log_scale[rows]
+            powers = np.column_stack([z**2, z, np.ones(len(z)), shift]).astype(dtype)
+            terms = (powers @ coefficients).astype(np.float32, copy=False)
+            # Clipping avoids overflow and slow subnormal numbers.
+            densities = np.exp(terms.clip(-60, 60, out=terms), out=terms) @ shares
             own = densities[:, [group]]
             totals[group] += (np.abs(own - densities) / (own + densities)).sum(axis=0)
     return (totals + totals.T) / (2 * draws)

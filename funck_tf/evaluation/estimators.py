@@ -1,6 +1,8 @@
 """The scikit-learn model behind each named probe, and its settings."""
 
+from contextlib import AbstractContextManager
 from copy import deepcopy
+from functools import cache
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -11,6 +13,7 @@ from sklearn.ensemble import (
 )
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
+from threadpoolctl import ThreadpoolController
 
 from funck_tf.errors import FunckError, suggest
 
@@ -22,10 +25,10 @@ REGRESSION_PROBES: tuple[Probe, ...] = ("linear", "forest")
 PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
 
 _FORESTS: dict[Protocol, dict[str, Any]] = {
-    "quick": {"n_estimators": 30, "min_samples_leaf": 5, "max_features": "sqrt"},
+    "quick": {"n_estimators": 20, "min_samples_leaf": 5, "max_features": "sqrt"},
     "paper": {"n_estimators": 100},
 }
-_QUICK_ROWS_PER_TREE = 2000
+_QUICK_ROWS_PER_TREE = 1500
 # Past this width, a Newton step costs more than the L-BFGS steps that it saves.
 _MOST_NEWTON_FEATURES = 500
 # Stopping early needs held-out rows of every class.
@@ -44,7 +47,7 @@ def fit_classifier(
     counts = np.bincount(labels)
     can_hold_out = bool(counts.min() >= _FEWEST_ROWS_TO_HOLD_OUT)
     if probe == "mlp":
-        return _fit_mlp(z, labels, stop_early=can_hold_out, seed=seed)
+        return _fit_mlp(z, labels, seed=seed)
     if probe == "forest":
         model = RandomForestClassifier(**_forest_settings(protocol, len(z)), random_state=seed)
     elif probe == "boosted":
@@ -56,6 +59,7 @@ def fit_classifier(
             # Without it, the leaves of a rare class take huge steps.
             l2_regularization=1.0,
             early_stopping=can_hold_out,
+            max_iter=100 if can_hold_out else 40,
             random_state=seed,
         )
     else:
@@ -74,14 +78,28 @@ def fit_regressor(
     return RandomForestRegressor(**settings, max_depth=8, random_state=seed).fit(z, values)
 
 
+def one_openmp_thread() -> AbstractContextManager:
+    """Boosting's threads spin while they wait: on a busy machine it ran 100 times slower.
+
+    The limit applies to the calling thread alone.
+    """
+    return _openmp().limit(limits=1)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
 def _forest_settings(protocol: Protocol, rows: int) -> dict[str, Any]:
     most = min(rows, _QUICK_ROWS_PER_TREE) if protocol == "quick" else None
     return {**_FORESTS[protocol], "max_samples": most}
 
 
-def _fit_mlp(z: np.ndarray, labels: np.ndarray, *, stop_early: bool, seed: int) -> MLPClassifier:
+def _fit_mlp(z: np.ndarray, labels: np.ndarray, *, seed: int) -> MLPClassifier:
     """Stops on held-out log loss. scikit-learn watches accuracy, which is blind to a rare class."""
-    most_epochs, patience = 60, 4
+    stop_early = len(z) >= 4 * _FEWEST_ROWS_TO_HOLD_OUT
+    most_epochs, patience = 60 if stop_early else 30, 4
     z, classes = z.astype(np.float32), np.unique(labels)
     order = np.random.default_rng(seed).permutation(len(z))
     held_out, rows = np.split(order, [len(z) // 10 if stop_early else 0])
@@ -89,7 +107,7 @@ def _fit_mlp(z: np.ndarray, labels: np.ndarray, *, stop_early: bool, seed: int) 
         (64,),
         alpha=0.01,
         learning_rate_init=0.005,
-        batch_size=int(np.clip(len(rows) // 8, 1, 256)),
+        batch_size=min(int(np.clip(len(rows) // 8, 64, 256)), len(rows)),
         # An integer would give every epoch the same order.
         random_state=np.random.RandomState(seed),
     )

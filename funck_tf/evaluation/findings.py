@@ -97,7 +97,9 @@ def _leakage(figures: Figures) -> Finding:
         caveats.append(f"The easiest group to pick out is {listed([name])}: {_auc(exposed[name])}.")
     if verdict != "unclear" and (untested := verdicts.untested_groups(figures)):
         caveats.append(f"There are too few rows to tell for {listed(untested)}.")
-        tone = "mixed" if tone == "good" else tone
+    if verdict == "hidden" and figures.linear("discrimination").low > verdicts.SMALL_GAP:
+        caveats.append("A trace remains, since predictions still differ between the groups.")
+    tone = "mixed" if caveats and tone == "good" else tone
     mean, draw = figures.attacker(of="mean"), figures.attacker(of="draw")
     if mean.low > draw.value and mean.value > verdicts.HIDDEN_AUC:
         caveats.append(
@@ -154,6 +156,9 @@ def _parity(figures: Figures) -> Finding:
     caveats = []
     if verdict == "small" and verdicts.usefulness(figures) != "kept":
         caveats.append("That proves little: giving everyone the same answer has no gap either.")
+    sizes = figures.group_sizes()
+    if small := [name for name in sizes if sizes[name] < verdicts.SMALL_GROUP_ROWS]:
+        caveats.append(f"With so few rows in {listed(small)}, chance alone can make a wide gap.")
     widest = figures.largest("target", "discrimination")
     if widest.low > now.value and widest.value > verdicts.SMALL_GAP:
         caveats.append(f"A {PROBE_NAMES[widest.probe]} has a wider gap: {points(widest.value)}.")

@@ -62,7 +62,8 @@ def run_probes(
 def fixed_predictions(probabilities: np.ndarray, y: np.ndarray, s: np.ndarray) -> Predictions:
     """The predictions of a classifier that wasn't fitted on these rows, as a single fold."""
     counts = np.bincount(y[y != UNKNOWN], minlength=probabilities.shape[1])
-    scores = balance(probabilities, counts) * (counts > 0)
+    # A class with one row is set aside, as it is for the probes that these are compared with.
+    scores = balance(probabilities, counts) * (counts > 1)
     return Predictions(y, s, probabilities, scores, np.zeros(len(y), int))
 
 
@@ -90,12 +91,10 @@ def _baselines(x: np.ndarray, sample: Sample, column: np.ndarray | None) -> Resu
 
 def _run_side_by_side(jobs: Mapping[Key, Callable[[], Predictions | Reconstruction]]) -> Results:
     """One thread a probe: they are too small to gain from threads of their own."""
-    # OpenMP's limit is per thread. scikit-learn edits the warning filters, and threads that do
-    # so at once can leave them changed.
-    one_thread = partial(threadpool_limits, 1, "openmp")
+    # scikit-learn edits the warning filters, and threads that do so at once can leave them changed.
     with (
         warnings.catch_warnings(),
         threadpool_limits(1, "blas"),
-        ThreadPoolExecutor(cpu_count(), initializer=one_thread) as pool,
+        ThreadPoolExecutor(cpu_count()) as pool,
     ):
         return dict(zip(jobs, pool.map(lambda job: job(), jobs.values()), strict=True))

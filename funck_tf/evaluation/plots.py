@@ -53,13 +53,9 @@ def interval_chart(
     room = max(most - least, 0.01)
     axes.set_xlim(least - 0.03 * room, most + 0.09 * room)
     axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.set_xticks(
-        [
-            t
-            for t in MaxNLocator(6, steps=[1, 2, 5]).tick_values(least, least + room)
-            if max(least, 0) - 1e-9 <= t <= min(most + 0.09 * room, 1) + 1e-9
-        ]
-    )
+    # Every figure lies between 0 and 1, though the room for its label may not.
+    ticks = MaxNLocator(6, steps=[1, 2, 5]).tick_values(least, least + room)
+    axes.set_xticks([t for t in ticks if least <= round(t, 9) <= min(most + 0.09 * room, 1)])
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
     axes.set_yticks(range(len(labels)), [_shorten(label) for label in labels], color=_INK)
     for row in range(1, len(labels)):
@@ -72,9 +68,9 @@ def frontier_chart(search: Mapping[str, Any]) -> Figure:
     """Each candidate's usefulness against its gap and its leakage, with the limits."""
     figure, left, right = _blank(3.3, columns=2)
     kinds = (
-        ("Misses a limit", BASELINE, "o", 30, lambda c: not c.get("meets_limits")),
-        ("Meets the limits", RELEASED, "o", 30, lambda c: c.get("meets_limits")),
-        ("Chosen", "none", "o", 170, lambda c: c.get("chosen")),
+        ("Misses a limit", BASELINE, 30, lambda c: not c.get("meets_limits")),
+        ("Meets the limits", RELEASED, 30, lambda c: c.get("meets_limits")),
+        ("Chosen", "none", 170, lambda c: c.get("chosen")),
     )
     for axes, key, name in ((left, "gap", "Parity gap"), (right, "attacker_auc", "Attacker's AUC")):
         # A candidate that diverged has no figures.
@@ -84,13 +80,11 @@ def frontier_chart(search: Mapping[str, Any]) -> Figure:
             if not front or gain > front[-1][1]:
                 front.append((cost, gain))
         axes.step([p[0] for p in front], [p[1] for p in front], where="post", color=_RULE, zorder=1)
-        for label, colour, marker, size, belongs in kinds:
+        for label, colour, size, belongs in kinds:
             own = [c for c in scored if belongs(c)]
             places = [c[key] for c in own], [c["usefulness"] for c in own]
             edge = _INK if colour == "none" else "white"
-            axes.scatter(
-                *places, size, marker=marker, facecolor=colour, edgecolor=edge, label=label
-            )
+            axes.scatter(*places, size, facecolor=colour, edgecolor=edge, label=label)
         if (limit := search["limits"].get(f"max_{key}")) is not None:
             axes.axvline(limit, color=_MUTED, linestyle=":", linewidth=1.2, label="Limit")
         axes.set_xlabel(f"{name} (lower is better)", color=_MUTED, fontsize=9)

@@ -21,6 +21,7 @@ from funck_tf.evaluation.estimators import (
     check_choice,
     fit_classifier,
     fit_regressor,
+    one_openmp_thread,
 )
 
 FOLDS = 5
@@ -127,8 +128,9 @@ def classify(
             # Nothing to tell apart: predict the one class there is.
             probabilities[np.ix_(rows, seen)] = scores[np.ix_(rows, seen)] = 1
             continue
-        model = fit_classifier(probe, fit_z[known], codes, protocol=protocol, seed=seed)
-        fitted = model.predict_proba(test_z)
+        with one_openmp_thread():
+            model = fit_classifier(probe, fit_z[known], codes, protocol=protocol, seed=seed)
+            fitted = model.predict_proba(test_z)
         probabilities[np.ix_(rows, seen)] = fitted
         scores[np.ix_(rows, seen)] = balance(fitted, np.bincount(codes))
     return Predictions(labels, groups, probabilities, scores, folds)

@@ -12,6 +12,8 @@ RULED_OUT_AUC = 0.6
 # Something was removed if the attacker lost at least this share of its lead over chance.
 LEAST_REMOVED = 0.1
 SMALL_GAP = 0.03
+WIDEST_TELLING_INTERVAL = 0.5
+SMALL_GROUP_ROWS = 30
 # A certificate above this rules out too little to lean on.
 USEFUL_BOUND = 0.2
 
@@ -63,7 +65,7 @@ def parity(figures: Figures) -> Parity:
     now, raw = figures.linear("discrimination"), figures.linear("discrimination", of="raw")
     if now.value <= SMALL_GAP and now.high <= 2 * SMALL_GAP:
         return "small"
-    if not now.low > 0:
+    if not now.low > 0 or now.high - now.low > WIDEST_TELLING_INTERVAL:
         return "unclear"
     if now.low > raw.high:
         return "widened"

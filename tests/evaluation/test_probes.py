@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from funck_tf.errors import FunckError
-from funck_tf.evaluation.estimators import PROBES
+from funck_tf.evaluation.estimators import PROBES, fit_classifier, fit_regressor
 from funck_tf.evaluation.probes import classify
 from funck_tf.evaluation.scoring import Rows, score_representation
 
@@ -74,6 +74,14 @@ def test_the_median_of_fold_gaps_has_a_higher_floor_than_the_pooled_gap():
         return np.mean([figures["linear_y_discrimination"] for figures in found])
 
     assert mean_gap("median") > 1.3 * mean_gap("pooled")
+
+
+def test_the_paper_protocol_has_the_papers_forests():
+    z, y, _, x = rows(0, leak=0)
+    classifier = fit_classifier("forest", z[:30], y[:30], protocol="paper", seed=0)
+    regressor = fit_regressor("forest", z, x[:, 3], protocol="paper", seed=0)
+    assert len(classifier.estimators_) == len(regressor.estimators_) == 100
+    assert max(tree.get_depth() for tree in regressor.estimators_) == 8
 
 
 def test_threads_give_the_same_figures():
