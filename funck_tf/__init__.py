@@ -1,1 +1,49 @@
-"""Encoders whose output is useful and doesn't reveal a sensitive attribute."""
+"""Encoders whose output is useful and doesn't reveal a sensitive attribute.
+
+Names load on first use, so that `funck --help` and mistakes in arguments don't wait for TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from funck_tf import methods
+
+if TYPE_CHECKING:
+    from funck_tf.data import datasets
+    from funck_tf.data.schema import Schema
+    from funck_tf.data.splits import keep_labels, split
+    from funck_tf.errors import DivergenceError, FunckError, FunckWarning
+    from funck_tf.models import CFB, CPF, CPFSI, DANN, FUNCK, IBSI, VFAE, VIB, MMDNetwork
+    from funck_tf.models.loading import load_model
+    from funck_tf.training.schedule import train
+    from funck_tf.training.sweeps.result import SweepResult
+    from funck_tf.training.sweeps.run import sweep
+
+_NAMES_BY_MODULE = {
+    "data": ["datasets"],
+    "data.schema": ["Schema"],
+    "data.splits": ["keep_labels", "split"],
+    "errors": ["DivergenceError", "FunckError", "FunckWarning"],
+    "models": list(methods.CLASS_NAMES.values()),
+    "models.loading": ["load_model"],
+    "training.schedule": ["train"],
+    "training.sweeps.result": ["SweepResult"],
+    "training.sweeps.run": ["sweep"],
+}
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    return getattr(module, name, None) or importlib.import_module(f"{module.__name__}.{name}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+methods.announce_to_keras()

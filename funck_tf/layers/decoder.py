@@ -37,14 +37,17 @@ class Decoder(Network):
         makers = {
             "normal": lambda mean: tfd.Normal(mean, self.numeric_scale),
             "poisson": lambda log_rate: tfd.Poisson(
-                log_rate=tf.minimum(log_rate, MAX_LOG_RATE), force_probs_to_zero_outside_support=False
+                log_rate=tf.minimum(log_rate, MAX_LOG_RATE),
+                force_probs_to_zero_outside_support=False,
             ),
             "bernoulli": lambda logits: tfd.Bernoulli(logits, dtype=tf.float32),
         }
         numbers = {name: makers[name](outputs[:, part]) for name, part in layout.parts.items()}
         if not layout.categorical:
             return numbers, None
-        return numbers, CategoricalColumns(outputs[:, layout.number_width :], layout.category_counts)
+        return numbers, CategoricalColumns(
+            outputs[:, layout.number_width :], layout.category_counts
+        )
 
     def surprise(
         self, numbers: tf.Tensor, codes: tf.Tensor, z: tf.Tensor, s: tf.Tensor, *, training: bool

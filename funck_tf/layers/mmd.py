@@ -3,6 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
+from funck_tf.layers.noise import Noise
+
 # The kernel is the mean of exp(-rate * |a - b|^2) over these rates. Each is 4 times the last, so
 # one exp() and some squaring give them all.
 RATES = (0.125, 0.5, 2.0, 8.0)
@@ -13,7 +15,7 @@ def mmd(
     members: tf.Tensor,
     *,
     features: int | None = None,
-    seed: tf.Tensor | None = None,
+    noise: Noise | None = None,
 ) -> tf.Tensor:
     """An unbiased estimate of the squared MMD between each group and the pool, averaged.
 
@@ -23,7 +25,7 @@ def mmd(
     A group with fewer than two rows allows no unbiased estimate and is left out.
 
     `features=None` takes the kernel of every pair. A number takes that many random frequencies,
-    drawn from `seed`, at a cost linear in the rows.
+    drawn from `noise`, at a cost linear in the rows.
     """
     _, strata, groups = members.shape
     flat = tf.reshape(members, [-1, strata * groups])
@@ -31,7 +33,9 @@ def mmd(
         smoothed = tf.reshape(tf.matmul(_kernel(points), flat), [-1, strata, groups])
         pair_sums = tf.einsum("nsg,nsh->sgh", members, smoothed)
     else:
-        sums = tf.matmul(flat, _fourier_features(points, features, seed), transpose_a=True)
+        sums = tf.matmul(
+            flat, _fourier_features(points, features, noise or Noise(0, 0)), transpose_a=True
+        )
         sums = tf.reshape(sums, [strata, groups, -1])
         pair_sums = tf.matmul(sums, sums, transpose_b=True)
 
@@ -46,7 +50,9 @@ def mmd(
     both = usable[:, :, None] * usable[:, None, :]
     contrast = tf.math.divide_no_nan(both * (count * tf.eye(groups) - 1), tf.square(count - 1))
     compared = tf.maximum(tf.reduce_sum(tf.cast(count >= 2, tf.float32)), 1.0)
-    return tf.reduce_sum(tf.math.divide_no_nan(contrast, pairs) * (pair_sums - self_pairs)) / compared
+    return (
+        tf.reduce_sum(tf.math.divide_no_nan(contrast, pairs) * (pair_sums - self_pairs)) / compared
+    )
 
 
 def unit_spread(points: tf.Tensor, weights: tf.Tensor, floor: float) -> tf.Tensor:
@@ -69,8 +75,8 @@ def _kernel(points: tf.Tensor) -> tf.Tensor:
     return tf.add_n(kernels) / len(RATES)
 
 
-def _fourier_features(points: tf.Tensor, count: int, seed: tf.Tensor) -> tf.Tensor:
+def _fourier_features(points: tf.Tensor, count: int, noise: Noise) -> tf.Tensor:
     spreads = np.resize(np.sqrt(2 * np.array(RATES, np.float32)), count)
-    frequencies = tf.random.stateless_normal([points.shape[1], count], seed) * spreads
+    frequencies = noise.normal("frequencies", [points.shape[1], count]) * spreads
     angles = tf.matmul(points, frequencies)
     return tf.concat([tf.cos(angles), tf.sin(angles)], axis=1) / count**0.5

@@ -34,9 +34,13 @@ class Network(keras.layers.Layer):
             return keras.layers.Dense(units, activation, kernel_initializer=initializer, name=label)
 
         self.output_width = output_width
-        self.body = [body] if body is not None else [
-            dense(units, f"hidden_{depth}", "relu") for depth, units in enumerate(hidden_units)
-        ]
+        self.body = (
+            [body]
+            if body is not None
+            else [
+                dense(units, f"hidden_{depth}", "relu") for depth, units in enumerate(hidden_units)
+            ]
+        )
         self.head = dense(output_width, "head", None)
         self.build((None, input_width))
 

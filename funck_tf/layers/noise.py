@@ -1,10 +1,12 @@
 """Where randomness comes from. Nothing here reads or sets a global seed."""
 
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+
+from funck_tf.layers.distributions import tfd
 
 MAX_SEED = 2**31 - 1
 
@@ -16,16 +18,44 @@ def derive_seed(seed: int, purpose: str) -> int:
 
 
 class Noise(NamedTuple):
-    """The stateless seeds of one step. XLA ignores the seeds of stateful random ops."""
+    """The randomness of one step: a pure function of a key, the step and a purpose."""
 
     key: int | tf.Tensor
     step: int | tf.Tensor
 
     def seed(self, purpose: str) -> tf.Tensor:
+        """A stateless seed for TFP."""
         key = tf.bitwise.bitwise_xor(tf.cast(self.key, tf.int32), derive_seed(0, purpose))
         return tf.stack([key, tf.cast(self.step, tf.int32)])
+
+    def normal(self, purpose: str, shape: Any) -> tf.Tensor:
+        """Standard normal noise for training, from a hash of each cell's position.
+
+        TensorFlow's stateless generators give other numbers under XLA than without it, so the
+        compiled loop and the plain one would disagree. Under XLA they also cost a third of a step.
+        """
+        key, step = tf.unstack(tf.cast(self.seed(purpose), tf.uint32))
+        offset = _scramble(_scramble(key) + step)
+        mask = _scramble(_scramble(step) + key)
+        cells = tf.cast(tf.reshape(tf.range(tf.reduce_prod(shape)), shape), tf.uint32)
+        bits = _scramble(tf.bitwise.bitwise_xor(_scramble(cells + offset), mask))
+        # The top 23 bits, as the centres of equal bins in (-1, 1).
+        bins = tf.cast(tf.cast(tf.bitwise.right_shift(bits, 9), tf.int32), tf.float32)
+        return 2**0.5 * tf.math.erfinv((bins + 0.5) / 2**22 - 1)
+
+    def draw(self, purpose: str, distribution: tfd.Distribution) -> tf.Tensor:
+        """A reparameterised draw from a Normal."""
+        mean = distribution.mean()
+        return mean + distribution.stddev() * self.normal(purpose, tf.shape(mean))
 
 
 def fresh_seed() -> tf.Tensor:
     """A stateless seed that differs in every call and every process, whatever the global seed."""
     return tf.raw_ops.RandomUniformInt(shape=[2], minval=0, maxval=MAX_SEED, seed=0, seed2=0)
+
+
+def _scramble(bits: tf.Tensor) -> tf.Tensor:
+    """MurmurHash3's finaliser: a bijection of 32 bits in which each bit affects every other."""
+    for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift)) * multiplier
+    return bits

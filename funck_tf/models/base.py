@@ -83,8 +83,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         self.steps_taken = self.add_weight(
             (), "zeros", "int64", trainable=False, aggregation="only_first_replica", name="steps"
         )
-        class_count = self.predictor and self.predictor.output_width
-        self._trackers = Trackers(list(self.term_weights), self.group_count, class_count)
+        self._trackers = Trackers(list(self.term_weights), self.group_count, self.class_count)
         self.compiled_loop: CompiledLoop | None = None
         self.built = True
 
@@ -107,6 +106,15 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     @property
     def group_count(self) -> int:
         return len(self.schema.sensitive.groups)
+
+    @property
+    def class_count(self) -> int:
+        """The number of classes that the predictor tells apart, 0 without one."""
+        return self.predictor.output_width if self.predictor else 0
+
+    @property
+    def has_own_body(self) -> bool:
+        return any(self._own_bodies)
 
     @property
     def term_weights(self) -> dict[str, float]:
@@ -147,7 +155,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         centre, scale = inference.mean_and_scale(self, data)
         if mean:
             return centre
-        return centre + scale * inference.generator(seed).standard_normal(scale.shape, np.float32)
+        return centre + scale * inference.standard_noise(seed, scale.shape)
 
     def posterior(self, data: Any) -> tfd.Distribution:
         """p(z | x) as a TFP distribution with batch shape (rows, latent_dim)."""
@@ -183,7 +191,9 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         decoder = self._require(self.decoder, "decoder", "alpha")
         s = inference.chosen_condition(self, None, whole_number("rows", rows), sensitive)
         noise = Noise(*inference.generator(seed).integers(MAX_SEED, size=2).tolist())
-        return inference.decoded_frame(self, *decoder.decode(self.sample_prior(rows, noise), s, noise))
+        return inference.decoded_frame(
+            self, *decoder.decode(self.sample_prior(rows, noise), s, noise)
+        )
 
     # Pieces that training, inference and export share.
 
@@ -234,7 +244,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         s = self.condition(batch.group)
         encoder_s = s if self.encoder_sees_sensitive else None
         posterior = self.encoder.distribution(x, encoder_s, training=training)
-        z = posterior.sample(seed=noise.seed("z"))
+        z = noise.draw("z", posterior)
         step = Step(batch, s, posterior, z, noise, training)
 
         row_terms = self.row_terms(step)
@@ -258,14 +268,16 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
             terms["prediction"] = self.predictor.surprise(batch.label, z, s, training=training)
         return terms
 
-    def step_noise(self, step: Any, *, training: bool) -> Noise:
-        key = derive_seed(self.options.seed, "training" if training else "evaluation")
+    def noise_key(self, *, training: bool) -> int:
+        return derive_seed(self.options.seed, "training" if training else "evaluation")
+
+    def _step_noise(self, step: Any, *, training: bool) -> Noise:
         replica = tf.distribute.get_replica_context()
         step = tf.cast(step, tf.int32) * replica.num_replicas_in_sync
-        return Noise(key, step + replica.replica_id_in_sync_group)
+        return Noise(self.noise_key(training=training), step + replica.replica_id_in_sync_group)
 
     def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
-        noise = self.step_noise(self.steps_taken.value, training=True)
+        noise = self._step_noise(self.steps_taken.value, training=True)
         with tf.GradientTape() as tape:
             loss = self.batch_loss(data, noise, self.term_weights, training=True)
             scaled = self.optimizer.scale_loss(loss.total)
@@ -276,7 +288,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         return logs
 
     def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
-        noise = self.step_noise(self._trackers.steps.result(), training=False)
+        noise = self._step_noise(self._trackers.steps.result(), training=False)
         return self._log(data, self.batch_loss(data, noise, self.term_weights, training=False))
 
     def _log(self, batch: Batch, loss: Loss) -> dict[str, tf.Tensor]:

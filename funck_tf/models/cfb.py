@@ -17,7 +17,7 @@ class CFB(FunckFamily):
     It has no decoder, so z serves this one task.
     """
 
-    own_settings = ('beta',)
+    own_settings = ("beta",)
     predictor_sees_sensitive = True
 
     def __init__(self, schema: Schema, *, beta: float = 16, **options: Any) -> None:

@@ -17,7 +17,7 @@ class CPF(FunckFamily):
     The plain privacy funnel is alpha = delta / (2 delta - 1), for delta > 1/2.
     """
 
-    own_settings = ('alpha',)
+    own_settings = ("alpha",)
 
     def __init__(self, schema: Schema, *, alpha: float = 1, **options: Any) -> None:
         alpha = weight("CPF's alpha", alpha, least=1, remedy="FUNCK takes any weight from 0.")

@@ -17,9 +17,11 @@ class CPFSI(FunckFamily):
     A larger alpha buys fidelity to x, a larger beta accuracy on y, and both let more of s through.
     """
 
-    own_settings = ('alpha', 'beta')
+    own_settings = ("alpha", "beta")
     predictor_sees_sensitive = True
 
-    def __init__(self, schema: Schema, *, alpha: float = 1, beta: float = 16, **options: Any) -> None:
+    def __init__(
+        self, schema: Schema, *, alpha: float = 1, beta: float = 16, **options: Any
+    ) -> None:
         alpha = weight("CPFSI's alpha", alpha, least=1, remedy="FUNCK takes any weight from 0.")
         super().__init__(schema, alpha, weight("CPFSI's beta", beta), **options)

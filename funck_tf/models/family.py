@@ -6,9 +6,8 @@ import tensorflow as tf
 
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
-from funck_tf.layers.distributions import standard_normal, tfd
 from funck_tf.models.base import InvariantModel
-from funck_tf.models.objective import Step
+from funck_tf.models.objective import Step, kl_from_prior
 
 
 class FunckFamily(InvariantModel):
@@ -22,10 +21,11 @@ class FunckFamily(InvariantModel):
     def __init__(self, schema: Schema, alpha: float, beta: float, /, **options: Any) -> None:
         if alpha == beta == 0:
             raise FunckError("With alpha and beta both 0, z would be pure noise. Raise one.")
-        super().__init__(schema, {"kl": 1.0, "reconstruction": alpha, "prediction": beta}, **options)
+        super().__init__(
+            schema, {"kl": 1.0, "reconstruction": alpha, "prediction": beta}, **options
+        )
         self.alpha = alpha
         self.beta = beta
 
     def row_terms(self, step: Step) -> dict[str, tf.Tensor]:
-        kl = tf.reduce_sum(tfd.kl_divergence(step.posterior, standard_normal()), axis=-1)
-        return {"kl": kl, **self.likelihood_terms(step)}
+        return {"kl": kl_from_prior(step.posterior), **self.likelihood_terms(step)}

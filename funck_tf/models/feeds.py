@@ -86,7 +86,9 @@ def stream_batches(
         labels = lookup([cells])[:, 0]
         strangers = tf.boolean_mask(as_text(cells), labels == UNKNOWN)
         message = f"The target {target.name!r} has values outside its classes {target.classes}:"
-        with tf.control_dependencies([tf.Assert(tf.reduce_all(strangers == ""), [message, strangers])]):
+        with tf.control_dependencies(
+            [tf.Assert(tf.reduce_all(strangers == ""), [message, strangers])]
+        ):
             return tf.identity(labels)
 
     def preprocess(raw: dict[str, tf.Tensor], y: Any, weight: Any) -> Batch:

@@ -81,7 +81,9 @@ def fit(
 ) -> keras.callbacks.History:
     _require_compiled(model, "fit")
     if feeds.is_stream(x):
-        _refuse_with_stream(y=y, sample_weight=sample_weight, validation_split=validation_split or None)
+        _refuse_with_stream(
+            y=y, sample_weight=sample_weight, validation_split=validation_split or None
+        )
         source = feeds.stream_batches(model, x, batch_size, class_weight)
     else:
         source = training_plan(

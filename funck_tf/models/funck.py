@@ -17,8 +17,10 @@ class FUNCK(FunckFamily):
     The paper's eq. 6 maps onto it with alpha = delta + gamma.
     """
 
-    own_settings = ('alpha', 'beta')
+    own_settings = ("alpha", "beta")
     predictor_sees_sensitive = True
 
-    def __init__(self, schema: Schema, *, alpha: float = 1, beta: float = 16, **options: Any) -> None:
+    def __init__(
+        self, schema: Schema, *, alpha: float = 1, beta: float = 16, **options: Any
+    ) -> None:
         super().__init__(schema, weight("alpha", alpha), weight("beta", beta), **options)

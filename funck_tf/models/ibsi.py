@@ -17,8 +17,10 @@ class IBSI(FunckFamily):
     Only the decoder sees s, so the predictor has no s to intervene on.
     """
 
-    own_settings = ('alpha', 'beta')
+    own_settings = ("alpha", "beta")
 
-    def __init__(self, schema: Schema, *, alpha: float = 0.5, beta: float = 16, **options: Any) -> None:
+    def __init__(
+        self, schema: Schema, *, alpha: float = 0.5, beta: float = 16, **options: Any
+    ) -> None:
         alpha = weight("IBSI's alpha", alpha, most=1, remedy="CPFSI takes a larger one.")
         super().__init__(schema, alpha, weight("IBSI's beta", beta), **options)

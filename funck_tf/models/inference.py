@@ -39,6 +39,11 @@ def generator(seed: Seed) -> np.random.Generator:
     return np.random.default_rng(whole_number("seed", seed, least=0))
 
 
+def standard_noise(seed: Seed, shape: tuple[int, ...]) -> np.ndarray:
+    """The noise of a draw. One generator over several chunks gives what it gives for the whole."""
+    return generator(seed).standard_normal(shape, np.float32)
+
+
 def chosen_condition(model: "InvariantModel", data: Any, rows: int, sensitive: Any) -> tf.Tensor:
     """s for each row, from an intervention on the rows' own groups or from one group's value."""
     if not (isinstance(sensitive, str) and sensitive in INTERVENTIONS):

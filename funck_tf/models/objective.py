@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch
-from funck_tf.layers.distributions import tfd
+from funck_tf.layers.distributions import standard_normal, tfd
 from funck_tf.layers.noise import Noise
 
 
@@ -27,6 +27,11 @@ class Loss(NamedTuple):
     row_terms: dict[str, tf.Tensor]
     penalties: dict[str, tf.Tensor]
     z: tf.Tensor
+
+
+def kl_from_prior(posterior: tfd.Normal) -> tf.Tensor:
+    """KL(posterior || N(0, I)) for each row, in nats."""
+    return tf.reduce_sum(tfd.kl_divergence(posterior, standard_normal()), axis=-1)
 
 
 def labelled_rows(batch: Batch) -> tf.Tensor:

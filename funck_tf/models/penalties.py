@@ -20,5 +20,5 @@ def penalties(step: Step, options: Options, group_count: int) -> dict[str, tf.Te
     weights = step.batch.weight * step.batch.present
     members = (tf.one_hot(step.batch.group, group_count) * weights[:, None])[:, None, :]
     points = unit_spread(step.posterior.mean(), weights, SPREAD_FLOOR)
-    seed = step.noise.seed("frequencies")
-    return {"mmd": mmd(points, members, features=options.mmd_features, seed=seed)}
+    noise = step.noise
+    return {"mmd": mmd(points, members, features=options.mmd_features, noise=noise)}

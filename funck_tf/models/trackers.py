@@ -66,7 +66,7 @@ class StepCount(Tracker):
 class Trackers:
     """All that a model logs."""
 
-    def __init__(self, terms: Sequence[str], group_count: int, class_count: int | None) -> None:
+    def __init__(self, terms: Sequence[str], group_count: int, class_count: int) -> None:
         self.means = {name: RowMean(name) for name in ["loss", *terms]}
         self.steps = StepCount("steps", ())
         self.logged: list[Tracker] = list(self.means.values())

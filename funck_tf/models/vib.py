@@ -17,7 +17,7 @@ class VIB(FunckFamily):
     Nothing in it sees s, so it hides s only by compression or with a penalty.
     """
 
-    own_settings = ('beta',)
+    own_settings = ("beta",)
 
     def __init__(self, schema: Schema, *, beta: float = 16, **options: Any) -> None:
         super().__init__(schema, 0.0, weight("VIB's beta", beta, above=0), **options)

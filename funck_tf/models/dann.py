@@ -1,0 +1,42 @@
+"""The domain-adversarial neural network."""
+
+from typing import Any, final
+
+import keras
+import tensorflow as tf
+
+from funck_tf.data.schema import Schema
+from funck_tf.layers.networks import Classifier
+from funck_tf.models.base import InvariantModel
+from funck_tf.models.objective import Step
+from funck_tf.models.options import weight
+
+
+@final
+@keras.saving.register_keras_serializable("funck_tf")
+class DANN(InvariantModel):
+    """Ganin et al.'s baseline: a classifier whose features fool an adversary that guesses s.
+
+    Its z has no noise, so a draw equals the mean.
+    """
+
+    own_settings = ("adversary_weight",)
+    is_stochastic = False
+
+    def __init__(self, schema: Schema, *, adversary_weight: float = 0.1, **options: Any) -> None:
+        adversary_weight = weight("adversary_weight", adversary_weight, above=0)
+        super().__init__(schema, {"prediction": 1.0, "adversary": adversary_weight}, **options)
+        self.adversary_weight = adversary_weight
+        self.adversary = Classifier(
+            self.latent_dim, (64,), self.group_count, seed=self.options.seed, name="adversary"
+        )
+
+    def row_terms(self, step: Step) -> dict[str, tf.Tensor]:
+        surprise = self.adversary.surprise(step.batch.group, _reverse_gradient(step.z))
+        # The term is the encoder's, minus the surprise, so that a lower loss is a better encoder.
+        # Reversed once more, its gradient still trains the adversary to be less surprised.
+        return {**self.likelihood_terms(step), "adversary": -_reverse_gradient(surprise)}
+
+
+def _reverse_gradient(values: tf.Tensor) -> tf.Tensor:
+    return 2 * tf.stop_gradient(values) - values

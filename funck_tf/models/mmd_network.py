@@ -1,0 +1,27 @@
+"""A plain classifier with an MMD penalty."""
+
+from typing import Any, final
+
+import keras
+import tensorflow as tf
+
+from funck_tf.data.schema import Schema
+from funck_tf.models.base import InvariantModel
+from funck_tf.models.objective import Step
+
+
+@final
+@keras.saving.register_keras_serializable("funck_tf")
+class MMDNetwork(InvariantModel):
+    """Li et al.'s baseline: cross-entropy plus `mmd_weight` times the MMD of the last features.
+
+    Its z has no noise, so a draw equals the mean. With `mmd_weight=0` it is an ordinary MLP.
+    """
+
+    is_stochastic = False
+
+    def __init__(self, schema: Schema, *, mmd_weight: float = 10, **options: Any) -> None:
+        super().__init__(schema, {"prediction": 1.0}, mmd_weight=mmd_weight, **options)
+
+    def row_terms(self, step: Step) -> dict[str, tf.Tensor]:
+        return self.likelihood_terms(step)

@@ -1,0 +1,89 @@
+"""The Variational Fair Autoencoder."""
+
+from typing import Any, final
+
+import keras
+import tensorflow as tf
+
+from funck_tf.data.schema import Schema
+from funck_tf.layers.distributions import tfd
+from funck_tf.layers.networks import GaussianEncoder
+from funck_tf.layers.noise import Noise
+from funck_tf.models.base import InvariantModel
+from funck_tf.models.objective import Step, kl_from_prior
+from funck_tf.models.options import weight, whole_number
+
+
+@final
+@keras.saving.register_keras_serializable("funck_tf")
+class VFAE(InvariantModel):
+    """Louizos et al.'s bound, with an encoder q(z1 | x, s) that needs s at inference too.
+
+    With beta = 0 it is unsupervised and z1 has the prior N(0, I). Otherwise z1 has the prior
+    p(z1 | z2, y), and beta weighs the classification term of the labelled rows. `mmd_weight`
+    adds the MMD that makes it "fair"; without it, this is the authors' "VAE".
+
+    Args:
+        alpha: the weight of the reconstruction term, 1 in the bound.
+        beta: 16 if the schema has a target, and 0 if not.
+        z2_hidden_units: the width of q(z2 | z1, y) and p(z1 | z2, y). z2 has the size of z1.
+    """
+
+    own_settings = ("alpha", "beta", "z2_hidden_units")
+    encoder_sees_sensitive = True
+
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        alpha: float = 1,
+        beta: float | None = None,
+        z2_hidden_units: int = 64,
+        **options: Any,
+    ) -> None:
+        if beta is None:
+            beta = 16 if getattr(schema, "target", None) else 0
+        alpha, beta = weight("VFAE's alpha", alpha, above=0), weight("VFAE's beta", beta)
+        super().__init__(
+            schema, {"kl": 1.0, "reconstruction": alpha, "prediction": beta}, **options
+        )
+        self.alpha = alpha
+        self.beta = beta
+        self.z2_hidden_units = whole_number("z2_hidden_units", z2_hidden_units)
+        if self.predictor:
+            sizes = (self.latent_dim + self.class_count, [self.z2_hidden_units], self.latent_dim)
+            self.z2_encoder = GaussianEncoder(*sizes, seed=self.options.seed, name="z2_encoder")
+            self.z1_prior = GaussianEncoder(*sizes, seed=self.options.seed, name="z1_prior")
+
+    def row_terms(self, step: Step) -> dict[str, tf.Tensor]:
+        kl = self._hierarchical_kl(step) if self.predictor else kl_from_prior(step.posterior)
+        return {"kl": kl, **self.likelihood_terms(step)}
+
+    def sample_prior(self, rows: int, noise: Noise) -> tf.Tensor:
+        z = super().sample_prior(rows, noise)
+        if not self.predictor:
+            return z
+        y = self._class_prior().sample(rows, seed=noise.seed("y"))
+        return self.z1_prior.distribution(z, y).sample(seed=noise.seed("z1"))
+
+    def _hierarchical_kl(self, step: Step) -> tf.Tensor:
+        """E[log q(z1, z2, y | x, s) - log p(z1, z2, y)], summed exactly over an unknown y."""
+        classes, label = self.class_count, step.batch.label
+        # Every row once for each class: (rows * classes, width).
+        z1 = tf.repeat(step.z, classes, axis=0)
+        y = tf.tile(tf.eye(classes), [tf.shape(label)[0], 1])
+        z2_posterior = self.z2_encoder.distribution(z1, y)
+        z1_prior = self.z1_prior.distribution(step.noise.draw("z2", z2_posterior), y)
+        given_y = kl_from_prior(z2_posterior) - tf.reduce_sum(z1_prior.log_prob(z1), axis=-1)
+
+        guess = self.predictive(step.z, step.s)
+        unlabelled = tf.cast(label < 0, tf.float32)
+        belief = tf.one_hot(label, classes) + unlabelled[:, None] * guess.probs_parameter()
+        return (
+            tf.reduce_sum(belief * tf.reshape(given_y, [-1, classes]), axis=-1)
+            - tf.reduce_sum(step.posterior.entropy(), axis=-1)
+            + unlabelled * tfd.kl_divergence(guess, self._class_prior())
+        )
+
+    def _class_prior(self) -> tfd.OneHotCategorical:
+        return tfd.OneHotCategorical(tf.zeros(self.class_count), dtype=tf.float32)

@@ -1,0 +1,108 @@
+"""One unit of a sweep's work: train a stack, then audit and pack each of its members."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+
+from funck_tf.data.schema import Schema
+from funck_tf.data.splits import keep_labels
+from funck_tf.data.table import Table
+from funck_tf.errors import DivergenceError
+from funck_tf.models import InvariantModel, fitting
+from funck_tf.training.schedule import train
+from funck_tf.training.stack import Progress, is_stackable, train_stack
+from funck_tf.training.sweeps.members import Member
+from funck_tf.training.sweeps.scoring import Scorer
+
+
+class Outcome(NamedTuple):
+    """A finished member: its row of the table, its history, and its `.keras` file."""
+
+    record: dict[str, Any]
+    history: dict[str, list[float]]
+    model_file: bytes | None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What all the stacks of a sweep share."""
+
+    schema: Schema
+    training: Table
+    validation: Table
+    scorer: Scorer
+    epochs: int
+    batch_size: int
+
+    def run(
+        self, stack: Sequence[Member], on_epochs: Callable[[int], None] = lambda count: None
+    ) -> list[Outcome]:
+        models = [member.build(self.schema) for member in stack]
+        first = models[0]
+        training, validation = self._within_budget(first, stack[0].labels_per_class)
+        if is_stackable(first):
+            progress = train_stack(
+                models,
+                [member.learning_rate for member in stack],
+                fitting.training_plan(first, training, batch_size=self.batch_size),
+                fitting.evaluation_plan(first, validation, batch_size=self.batch_size),
+                epochs=self.epochs,
+                on_epochs=on_epochs,
+            )
+        else:
+            progress = [self._train_alone(first, stack[0], training, validation, on_epochs)]
+        return [self._outcome(*parts) for parts in zip(stack, models, progress, strict=True)]
+
+    def _within_budget(self, model: InvariantModel, labels: int | None) -> tuple[Table, Table]:
+        """All of a label budget goes to training, so the validation rows lose their labels."""
+        target = model.predicted_target
+        if labels is None or target is None:
+            return self.training, self.validation
+        training = keep_labels(self.training, target.name, labels, seed=model.options.seed)
+        if not model.learns_from_unlabelled_rows:
+            return training, training
+        return training, keep_labels(self.validation, target.name, 0)
+
+    def _train_alone(
+        self,
+        model: InvariantModel,
+        member: Member,
+        training: Table,
+        validation: Table,
+        on_epochs: Callable[[int], None],
+    ) -> Progress:
+        progress = Progress(member.learning_rate)
+
+        def on_epoch_end(epoch: int, logs: dict[str, float]) -> None:
+            progress.observe(logs["val_loss"])
+            on_epochs(1)
+
+        try:
+            train(
+                model,
+                training,
+                validation_data=validation,
+                epochs=self.epochs,
+                learning_rate=member.learning_rate,
+                batch_size=self.batch_size,
+                callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=on_epoch_end)],
+                verbose=0,
+            )
+        except DivergenceError:
+            progress.diverged = True
+        on_epochs(self.epochs - progress.epochs)
+        return progress
+
+    def _outcome(self, member: Member, model: InvariantModel, progress: Progress) -> Outcome:
+        record = member.describe(model) | {"diverged": progress.diverged, "epochs": progress.epochs}
+        if progress.diverged:
+            return Outcome(record, progress.history, None)
+        record |= {"best_epoch": progress.best_epoch, "val_loss": progress.plateau.best_loss}
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.keras")
+            model.save(path)
+            return Outcome(record | self.scorer.score(model), progress.history, path.read_bytes())

@@ -1,0 +1,95 @@
+"""From a grid of settings to members, and from members to stacks."""
+
+import itertools
+import json
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+
+from funck_tf.data.schema import Schema
+from funck_tf.errors import FunckError
+from funck_tf.methods import method_class
+from funck_tf.models import InvariantModel
+from funck_tf.models.base import BODIES
+from funck_tf.models.options import weight, whole_number
+from funck_tf.training.schedule import LEARNING_RATE
+from funck_tf.training.stack import is_stackable, shape_of
+
+Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
+
+
+@dataclass(frozen=True)
+class Member:
+    """One point of the grid. A body in `settings` is a Keras config, so each model gets its own."""
+
+    number: int
+    method: type[InvariantModel]
+    settings: dict[str, Any]
+    learning_rate: float
+    labels_per_class: int | None
+
+    def build(self, schema: Schema) -> InvariantModel:
+        settings = dict(self.settings)
+        for key in set(BODIES) & set(settings):
+            settings[key] = keras.saving.deserialize_keras_object(settings[key])
+        return self.method(schema, **settings)
+
+    def as_asked(self) -> dict[str, Any]:
+        """The settings that were given, as plain JSON."""
+        given = {**self.settings, "method": self.method.__name__}
+        given |= {"learning_rate": self.learning_rate, "labels_per_class": self.labels_per_class}
+        return json.loads(json.dumps(given, default=lambda value: np.asarray(value).tolist()))
+
+    def describe(self, model: InvariantModel) -> dict[str, Any]:
+        """Every setting, defaults included, as plain JSON."""
+        bodies = {key: self.settings[key]["class_name"] for key in BODIES if key in self.settings}
+        training = {"learning_rate": self.learning_rate, "labels_per_class": self.labels_per_class}
+        return {"member": self.number, **model.describe(), **bodies, **training}
+
+
+def expand(method: Any, grid: Grid, shared: Mapping[str, Any]) -> list[Member]:
+    """Every combination of a grid's values, or those of several grids one after another."""
+    points = [
+        {"method": method, **shared, **dict(zip(part, values, strict=True))}
+        for part in ([grid] if isinstance(grid, Mapping) else grid)
+        for values in itertools.product(*(_values(*item) for item in part.items()))
+    ]
+    if not points:
+        raise FunckError('The grid is empty. Give one such as {"beta": [1, 4, 16]}.')
+    return [_member(number, point) for number, point in enumerate(points)]
+
+
+def deal_into_stacks(
+    members: Sequence[Member], models: Sequence[InvariantModel], stack_size: int
+) -> list[list[Member]]:
+    """Members that can share a program, its batches and its noise, `stack_size` at a time."""
+    alike: dict[Hashable, list[Member]] = {}
+    for member, model in zip(members, models, strict=True):
+        shared = (shape_of(model), model.options.seed, member.labels_per_class)
+        alike.setdefault(shared if is_stackable(model) else member.number, []).append(member)
+    return [
+        group[start : start + stack_size]
+        for group in alike.values()
+        for start in range(0, len(group), stack_size)
+    ]
+
+
+def _values(name: str, values: Iterable[Any]) -> list[Any]:
+    listed = [] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
+    if not listed:
+        raise FunckError(f"The grid needs a list of values for {name!r}, got {values!r}.")
+    return [value.item() if isinstance(value, np.generic) else value for value in listed]
+
+
+def _member(number: int, point: dict[str, Any]) -> Member:
+    method = method_class(point.pop("method"))
+    learning_rate = weight("learning_rate", point.pop("learning_rate", LEARNING_RATE), above=0)
+    labels = point.pop("labels_per_class", None)
+    for key in BODIES:
+        if (body := point.pop(key, None)) is not None:
+            point[key] = keras.saving.serialize_keras_object(body)
+    labels = None if labels is None else whole_number("labels_per_class", labels)
+    return Member(number, method, point, learning_rate, labels)

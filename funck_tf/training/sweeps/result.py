@@ -1,0 +1,119 @@
+"""What a sweep returns."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.errors import FunckError, suggest
+from funck_tf.outputs import StrPath
+from funck_tf.training.sweeps.folder import SweepFolder
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from funck_tf.models import InvariantModel
+
+# +1 where more is better.
+DIRECTIONS = {"accuracy": 1, "gap": -1, "leakage": -1, "fidelity": 1}
+
+
+class SweepResult:
+    """The members of a sweep, with their figures and models.
+
+    Attributes:
+        table: one row a member, indexed by its number: settings, training and figures.
+        baselines: the same figures for the raw features and for the majority class.
+    """
+
+    def __init__(self, folder: SweepFolder) -> None:
+        self._folder = folder
+        self._manifest = folder.manifest()
+        self._members = folder.members()
+        records = [member["record"] for member in self._members.values()]
+        self.table = _tidy(records)
+        self.baselines = pd.DataFrame.from_dict(self._manifest["baselines"], "index", float)
+
+    @classmethod
+    def load(cls, folder: StrPath) -> "SweepResult":
+        """Open a sweep's folder. An unfinished sweep gives the members that are done."""
+        return cls(SweepFolder(Path(folder)))
+
+    def model(self, member: int) -> "InvariantModel":
+        """A member at its best epoch, as an ordinary Keras model."""
+        from funck_tf.models.loading import load_model
+
+        entry = self._entry(member)
+        if entry["record"]["diverged"]:
+            raise FunckError(f"Member {member} diverged, so it has no model. Choose another.")
+        return load_model(entry["model"])
+
+    def history(self, member: int) -> pd.DataFrame:
+        """A member's validation loss and learning rate in each epoch."""
+        history = pd.DataFrame(self._entry(member)["history"])
+        return history.set_axis(pd.RangeIndex(1, len(history) + 1, name="epoch"))
+
+    def pareto(self, objectives: Sequence[str] = tuple(DIRECTIONS)) -> pd.DataFrame:
+        """The members that no other beats on all of these at once."""
+        for name in objectives:
+            if name not in DIRECTIONS:
+                raise FunckError(f"There is no objective {name!r}. {suggest(name, DIRECTIONS)}")
+        measured = self.table.reindex(columns=list(objectives)).dropna(axis=1, how="all").dropna()
+        scores = measured.to_numpy() * [DIRECTIONS[name] for name in measured]
+        beaten = [((scores >= own).all(1) & (scores > own).any(1)).any() for own in scores]
+        return (
+            self.table.loc[measured.index[~np.array(beaten, bool)]]
+            if measured.size
+            else self.table[:0]
+        )
+
+    def audit(
+        self,
+        data: Any,
+        *,
+        members: Iterable[int] | None = None,
+        probes: Sequence[str] = ("linear",),
+        protocol: Any = "quick",
+    ) -> pd.DataFrame:
+        """The figures of some members on other rows or with other probes, then the baselines'."""
+        from funck_tf.training.sweeps.scoring import Scorer
+
+        chosen = list(self.table.index[~self.table["diverged"]] if members is None else members)
+        if not chosen:
+            raise FunckError("There is no member to audit. Name one that didn't diverge.")
+        schema, column = self.model(chosen[0]).schema, self._manifest["fidelity_column"]
+        scorer = Scorer.of(schema, data, probes, protocol, column)
+        figures: dict[Any, Any] = {member: scorer.score(self.model(member)) for member in chosen}
+        return pd.DataFrame.from_dict(figures | scorer.baselines(), "index").rename_axis("member")
+
+    def plot(self, kind: str = "fairness") -> "Figure":
+        """One of "fairness", "privacy", "error_gap", "interventions", "labels", "latent_size"."""
+        from funck_tf.training.sweeps.plots import plot
+
+        return plot(kind, self.table, self.baselines)
+
+    def __repr__(self) -> str:
+        done, planned = len(self.table), len(self._manifest["members"])
+        return (
+            f"<SweepResult: {done} of {planned} members, audited on {self._manifest['audited_on']}>"
+        )
+
+    def _entry(self, member: int) -> dict[str, Any]:
+        if member not in self._members:
+            raise FunckError(f"The sweep has no member {member!r}. Take one from table.index.")
+        return self._members[member]
+
+
+def _tidy(records: list[dict[str, Any]]) -> pd.DataFrame:
+    if not records:
+        return pd.DataFrame(columns=["method", "diverged"], index=pd.Index([], name="member"))
+    table = pd.DataFrame(records).set_index("member")
+    table["hidden_units"] = table["hidden_units"].map(tuple)
+    # Settings that only some methods have would otherwise come after the figures.
+    settings = dict.fromkeys(
+        name for r in records for name in list(r)[1 : list(r).index("diverged")]
+    )
+    table = table[list(settings | dict.fromkeys(table))]
+    return table.astype({name: float for name in table if table[name].isna().all()})

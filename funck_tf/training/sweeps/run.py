@@ -1,0 +1,148 @@
+"""`funck.sweep`."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from funck_tf.data.schema import Schema
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError
+from funck_tf.evaluation.estimators import Probe, Protocol
+from funck_tf.layers.preprocessing import Preprocessing
+from funck_tf.models import InvariantModel
+from funck_tf.models.feeds import BATCH_SIZE
+from funck_tf.models.options import whole_number
+from funck_tf.outputs import StrPath
+from funck_tf.training.schedule import MAX_EPOCHS
+from funck_tf.training.sweeps import workers as where
+from funck_tf.training.sweeps.folder import SweepFolder
+from funck_tf.training.sweeps.job import Workload
+from funck_tf.training.sweeps.members import Grid, deal_into_stacks, expand
+from funck_tf.training.sweeps.result import SweepResult
+from funck_tf.training.sweeps.scoring import Scorer
+
+# Wide enough to share each step's fixed costs, narrow enough to stay in a core's cache.
+STACK_SIZE = 6
+PROGRESS_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
+
+
+def sweep(
+    method: type[InvariantModel] | str,
+    schema: Schema,
+    data: Any,
+    *,
+    validation_data: Any,
+    grid: Grid,
+    epochs: int = MAX_EPOCHS,
+    batch_size: int = BATCH_SIZE,
+    audit_data: Any = None,
+    probes: Sequence[Probe] = ("linear",),
+    protocol: Protocol = "quick",
+    fidelity_column: str | None = None,
+    out: StrPath | None = None,
+    stack_size: int = STACK_SIZE,
+    workers: int | None = None,
+    ray: bool = False,
+    verbose: bool = True,
+    **settings: Any,
+) -> SweepResult:
+    """Train and audit a model for every point of a grid, each on the paper's schedule.
+
+    Args:
+        grid: lists of values by name, or a list of such dicts. It takes any setting of the model,
+            and "method", "learning_rate" and "labels_per_class".
+        audit_data: the rows to audit members on, by default the validation rows. Pass test rows
+            only if you will choose nothing by the figures.
+        probes, protocol: "forest", "boosted" and "mlp" add to the linear probe. The "paper"
+            protocol uses full-size forests and medians over folds, at many times the cost.
+        out: a folder for the results. The same call with the same folder resumes the sweep.
+        stack_size: the most members that one XLA program trains at once.
+        workers: how many stacks run at a time on this machine, by default one a core.
+        ray: run the stacks on the Ray cluster that `ray.init` connected to.
+        **settings: what all members share, named as in the grid.
+    """
+    members = expand(method, grid, settings)
+    models = [member.build(schema) for member in members]
+    stacks = deal_into_stacks(members, models, whole_number("stack_size", stack_size))
+    workers = where.available_cores() if workers is None else whole_number("workers", workers)
+    if validation_data is None:
+        raise FunckError("A sweep follows each member's validation loss. Pass validation_data.")
+    if ray:
+        where.connected_ray()
+    audited = validation_data if audit_data is None else audit_data
+    workload = Workload(
+        schema,
+        schema.table(data),
+        schema.table(validation_data),
+        Scorer.of(schema, audited, probes, protocol, fidelity_column),
+        whole_number("epochs", epochs),
+        whole_number("batch_size", batch_size),
+    )
+    described = {
+        "epochs": workload.epochs,
+        "batch_size": workload.batch_size,
+        "probes": list(workload.scorer.probes),
+        "protocol": protocol,
+        "fidelity_column": workload.scorer.fidelity_column,
+        "audited_on": "validation rows" if audit_data is None else "audit rows",
+        "stacks": [[member.number for member in stack] for stack in stacks],
+        # Only what was asked for, so that a release with a new setting still resumes the sweep.
+        "members": [member.as_asked() for member in members],
+    }
+    del models
+
+    folder = SweepFolder(Path(tempfile.mkdtemp(prefix="funck-sweep-") if out is None else out))
+    if out is None:
+        weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
+    folder.start_or_resume(
+        _fingerprint(workload, described),
+        lambda: described | {"baselines": workload.scorer.baselines()},
+    )
+    pending = {k: stack for k, stack in enumerate(stacks) if not folder.has_stack(k)}
+    with tqdm(
+        desc=f"Training {len(members)} models",
+        total=len(members) * epochs,
+        initial=(len(members) - sum(map(len, pending.values()))) * epochs,
+        disable=not verbose,
+        smoothing=0,
+        mininterval=1,
+        bar_format=PROGRESS_FORMAT,
+    ) as bar:
+        finished = (
+            where.run_on_ray(workload, pending, bar.update)
+            if ray
+            else where.run_in_threads(workload, pending, bar.update, workers)
+        )
+        with closing(finished):
+            for number, outcomes in finished:
+                folder.write_stack(number, outcomes)
+    return SweepResult(folder)
+
+
+def _fingerprint(workload: Workload, described: dict[str, Any]) -> str:
+    schema = workload.schema
+    digest = hashlib.sha256(json.dumps([described, schema.get_config()], sort_keys=True).encode())
+    layer = Preprocessing(schema)
+    for table in (workload.training, workload.validation, workload.scorer.table):
+        for array in _as_trained_on(layer, table):
+            digest.update(np.ascontiguousarray(array).tobytes())
+    return digest.hexdigest()
+
+
+def _as_trained_on(layer: Preprocessing, table: Table) -> Iterator[np.ndarray]:
+    """A table's content, whatever its dtypes, index and other columns."""
+    for raw in layer.read_features(table):
+        yield from (part.numpy() for part in layer.compact(raw))
+    yield layer.read_groups(table)
+    target = layer.schema.target
+    if target and target.name in table:
+        yield target.codes(table).astype(np.int32)

@@ -1,0 +1,103 @@
+"""The quick audit that each member of a sweep gets."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from funck_tf.data.columns import UNKNOWN, Numeric
+from funck_tf.data.schema import Schema
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError, suggest
+from funck_tf.evaluation import metrics
+from funck_tf.evaluation.estimators import PROBES, PROTOCOLS, Probe, Protocol, check_choice
+from funck_tf.evaluation.scoring import Rows, score_representation
+from funck_tf.layers.conditioning import INTERVENTIONS
+from funck_tf.layers.preprocessing import feature_matrix, feature_slices
+from funck_tf.models import InvariantModel
+from funck_tf.models.inference import standard_noise
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores encoders on one table, with probes that are cross-validated on it."""
+
+    schema: Schema
+    table: Table
+    probes: tuple[Probe, ...]
+    protocol: Protocol
+    fidelity_column: str | None
+
+    @classmethod
+    def of(
+        cls, schema: Schema, data: Any, probes: Any, protocol: Protocol, fidelity_column: str | None
+    ) -> "Scorer":
+        """Check the options and fill in their defaults. The linear probe always runs."""
+        check_choice("protocol", protocol, PROTOCOLS)
+        named = [probes] if isinstance(probes, str) else list(probes)
+        for probe in named:
+            check_choice("probe", probe, PROBES)
+        wanted = {"linear", *named, *(["forest"] if protocol == "paper" else [])}
+        numeric = [c.name for c in schema.features if isinstance(c, Numeric) and c.width == 1]
+        if fidelity_column not in (None, *numeric):
+            raise FunckError(
+                f"fidelity_column must be a numeric feature, got {fidelity_column!r}. "
+                + suggest(fidelity_column, numeric)
+            )
+        chosen = tuple(probe for probe in PROBES if probe in wanted)
+        column = fidelity_column or next(iter(numeric), None)
+        return cls(schema, schema.table(data), chosen, protocol, column)
+
+    def score(self, model: InvariantModel) -> Figures:
+        """Figures for a draw, the leak of the mean, and the model's own predictor."""
+        posterior = model.posterior(self.table)
+        mean = posterior.mean().numpy()
+        z = mean + posterior.stddev().numpy() * standard_noise(0, mean.shape)
+        figures = self._probe(z)
+        of_mean = score_representation(Rows(mean, None, self._rows.s))
+        figures["leakage_of_mean"] = of_mean["linear_s_auc"]
+        if model.predictor and self._rows.y is not None:
+            figures |= self._interventions(model, z, self._rows.y)
+        return figures
+
+    def baselines(self) -> dict[str, Figures]:
+        """The same probes on the raw features, and on nothing, which gives the majority class."""
+        nothing = np.zeros((len(self.table), 1))
+        return {"raw": self._probe(self._rows.z), "majority": self._probe(nothing)}
+
+    @cached_property
+    def _rows(self) -> Rows:
+        target, x = self.schema.target, feature_matrix(self.schema, self.table)
+        y = target.codes(self.table) if target and target.name in self.table else None
+        y = y if y is not None and (y != UNKNOWN).any() else None
+        return Rows(x, y, self.schema.sensitive.observed_groups(self.table)[0], x)
+
+    def _probe(self, z: np.ndarray) -> Figures:
+        column = self.fidelity_column
+        figures = score_representation(
+            self._rows._replace(z=z),
+            probes=self.probes,
+            fidelity_feature=feature_slices(self.schema)[column].start if column else None,
+            aggregate="median" if self.protocol == "paper" else "pooled",
+            protocol=self.protocol,
+        )
+        headline = {
+            "accuracy": figures.get("linear_y_accuracy", np.nan),
+            "gap": figures.get("linear_y_discrimination", np.nan),
+            "leakage": max(figures[f"{probe}_s_auc"] for probe in self.probes),
+            "fidelity": figures["linear_x_r2"],
+        }
+        return headline | figures
+
+    def _interventions(self, model: InvariantModel, z: np.ndarray, y: np.ndarray) -> Figures:
+        groups = self._rows.s
+        known = np.where(groups < model.group_count, groups, UNKNOWN).astype(np.int32)
+        figures = {}
+        for name in INTERVENTIONS:
+            predicted = model.predictive(z, model.condition(known, name)).logits.numpy().argmax(1)
+            figures[f"{name}_accuracy"] = metrics.accuracy(y, predicted)
+            figures[f"{name}_gap"] = metrics.discrimination(predicted, groups)
+        return figures
