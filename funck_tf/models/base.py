@@ -143,19 +143,34 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
 
     # Using a trained model.
 
-    def encode(self, data: Any, *, seed: Seed = None, mean: bool = False) -> np.ndarray:
+    def encode(
+        self,
+        data: Any,
+        *,
+        seed: Seed = None,
+        mean: bool = False,
+        id_column: str | None = None,
+        key: str | bytes | None = None,
+    ) -> np.ndarray:
         """A draw of z for each row, of shape (rows, latent_dim).
 
         Args:
-            data: a DataFrame, a dict of columns or a `tf.data` dataset.
+            data: a DataFrame, a dict of columns, a file or a `tf.data` dataset.
             seed: repeats the draw. Whoever knows it can take the noise off, so leave it out, or
                 keep it secret, for a z that you release.
             mean: give the mean instead. The mean reveals far more about s than a draw does.
+            id_column, key: a column of record ids and a secret. A record then always gets the
+                same noise, so that repeated requests can't be averaged into its mean.
         """
+        if id_column is not None or key is not None:
+            inference.check_keyed(id_column, key, seed=seed, mean=mean)
+            data = data if feeds.is_stream(data) else self.schema.table(data)
         centre, scale = inference.mean_and_scale(self, data)
         if mean:
             return centre
-        return centre + scale * inference.standard_noise(seed, scale.shape)
+        if id_column is None or key is None:
+            return centre + scale * inference.standard_noise(seed, scale.shape)
+        return centre + scale * inference.noise_by_id(self, data, id_column, key)
 
     def posterior(self, data: Any) -> tfd.Distribution:
         """p(z | x) as a TFP distribution with batch shape (rows, latent_dim)."""

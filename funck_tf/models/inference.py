@@ -9,9 +9,12 @@ import tensorflow as tf
 
 from funck_tf.data.columns import UNKNOWN
 from funck_tf.data.table import Table
+from funck_tf.data.values import to_text
 from funck_tf.errors import FunckError, suggest
 from funck_tf.layers.conditioning import INTERVENTIONS
+from funck_tf.layers.keyed_noise import keyed_normal
 from funck_tf.layers.layout import FeatureLayout
+from funck_tf.layers.lookup import as_text
 from funck_tf.layers.preprocessing import original_units
 from funck_tf.models import feeds
 from funck_tf.models.options import whole_number
@@ -42,6 +45,29 @@ def generator(seed: Seed) -> np.random.Generator:
 def standard_noise(seed: Seed, shape: tuple[int, ...]) -> np.ndarray:
     """The noise of a draw. One generator over several chunks gives what it gives for the whole."""
     return generator(seed).standard_normal(shape, np.float32)
+
+
+def check_keyed(id_column: str | None, key: Any, *, seed: Seed, mean: bool) -> None:
+    if id_column is None or key is None or seed is not None or mean:
+        raise FunckError("Draws by record id take both id_column and key, and no seed or mean.")
+
+
+def noise_by_id(model: "InvariantModel", data: Any, id_column: str, key: str | bytes) -> np.ndarray:
+    if feeds.is_stream(data):
+        names = [model.schema.features[0].name, id_column]
+        batches = feeds.named_batches(model, data, names, None)
+        ids = to_text(
+            pd.Series([i for raw, _, _ in batches for i in as_text(raw[id_column]).numpy()])
+        )
+        index = pd.RangeIndex(len(ids))
+    else:
+        ids, index = to_text(data.series(id_column)), data.index
+    if len(empty := index[ids == ""]):
+        raise FunckError(
+            f"{len(empty):,} rows have no id in {id_column!r}, first at {index.name or 'index'} "
+            f"{empty[0]}. They would share their noise. Give every record an id."
+        )
+    return keyed_normal(tf.constant(ids, tf.string), key, model.latent_dim).numpy()
 
 
 def chosen_condition(model: "InvariantModel", data: Any, rows: int, sensitive: Any) -> tf.Tensor:

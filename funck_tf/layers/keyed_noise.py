@@ -1,0 +1,36 @@
+"""Noise that depends only on a record's id and a secret key.
+
+Many fresh draws for one record average to its mean, which reveals s. With keyed noise a record
+gets the same draw in every batch, process and server, so asking again tells nothing new.
+"""
+
+import hashlib
+import struct
+
+import tensorflow as tf
+
+from funck_tf.data.values import WHOLE_NUMBER
+from funck_tf.errors import FunckError
+from funck_tf.layers.lookup import as_text
+
+MIN_KEY_LENGTH = 16
+# Every bin's centre is exact in float64.
+BINS = 2**52
+
+
+def keyed_normal(ids: tf.Tensor, key: str | bytes, width: int) -> tf.Tensor:
+    """Standard normal noise of shape (ids, width), from SipHash. Stored draws depend on it."""
+    text = tf.strings.regex_replace(tf.strings.strip(as_text(ids)), WHOLE_NUMBER, r"\1")
+    cells = tf.constant([f"{dimension}:" for dimension in range(width)]) + text[:, None]
+    bins = tf.strings.to_hash_bucket_strong(cells, BINS, key=_siphash_key(key))
+    return tf.cast(tf.math.ndtri((tf.cast(bins, tf.float64) + 0.5) / BINS), tf.float32)
+
+
+def _siphash_key(key: str | bytes) -> list[int]:
+    if not isinstance(key, str | bytes) or len(key) < MIN_KEY_LENGTH:
+        raise FunckError(
+            f"Draws by record id need a secret key of at least {MIN_KEY_LENGTH} characters: whoever "
+            "guesses it can take the noise off. Make one with secrets.token_hex()."
+        )
+    digest = hashlib.sha256(key.encode() if isinstance(key, str) else key).digest()
+    return list(struct.unpack("<2q", digest[:16]))
