@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from funck_tf.data.columns import Numeric
 from funck_tf.data.schema import Schema
@@ -159,7 +160,9 @@ def _own_predictor(model: Any, sample: Sample, released: str, seed: int) -> Resu
 def _certify(model: Any, sample: Sample, seed: int) -> Certificate:
     posterior = model.posterior(sample.table)
     centre, spread = np.asarray(posterior.mean()), np.asarray(posterior.stddev())
-    return certify(centre, spread, sample.s, labels=sample.y, seed=seed)
+    # Its many small products gain little from threads, and lose much on a busy machine.
+    with threadpool_limits(1, "blas"):
+        return certify(centre, spread, sample.s, labels=sample.y, seed=seed)
 
 
 def _fidelity_values(
