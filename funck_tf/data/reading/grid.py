@@ -1,10 +1,9 @@
 """Rows of cells, from a text file or a sheet, to blocks of named columns."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ from funck_tf.errors import FunckError
 
 CELLS_A_BLOCK = 2**19
 
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_TOTAL_WORDS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
 
 
 @dataclass(frozen=True)
@@ -66,61 +65,67 @@ class Grid:
         return cls(path, column_names(path, cells), end, footer_rows, is_text)
 
     def blocks(self, rows: Iterable[Row]) -> Iterator[pd.DataFrame]:
-        body = self._body(rows)
-        while batch := list(islice(body, max(CELLS_A_BLOCK // len(self.names), 1))):
-            yield self._block(batch)
+        width, body = len(self.names), self._body(rows)
+        named = max(
+            (i for i, n in enumerate(self.names, 1) if not n.startswith(UNNAMED)), default=0
+        )
+        while True:
+            # One flat list: a list for each row would keep the garbage collector busy.
+            flat: list[Any] = []
+            lines, ragged = [], []
+            for line, cells in islice(body, max(CELLS_A_BLOCK // width, 1)):
+                if len(cells) != width:
+                    if (self.is_text and len(cells) < named) or filled((line, cells[width:])):
+                        ragged.append(f"line {line} has {len(cells)}")
+                    cells = [*cells[:width], *[""] * (width - len(cells))]
+                lines.append(line)
+                flat += cells
+            if ragged:
+                raise FunckError(
+                    f"{self.path} has {named} columns, but {', '.join(ragged[:SHOWN])}. Correct "
+                    f"those lines, or say how to read the file: {option('separator', ';')}, "
+                    f"{option('header_row', 1)} or {option('footer_rows', 1)}."
+                )
+            if not lines:
+                return
+            yield self._block(lines, flat)
 
     def _body(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The rows of data. The last ones are held back until it's clear they are no footer."""
         held: deque[Row] = deque()
         hold = 1 if self.footer_rows is None else self.footer_rows
-        totals = 0
+        total_lines: list[int] = []
         for row in rows:
-            first = next((text for cell in row[1] if (text := str(cell).strip())), "")
+            first = _first_text(row[1])
             if first and row[0] > self.header_end:
-                is_total = _TOTAL.fullmatch(first) is not None
-                totals += is_total
+                if first.lower().rstrip(":") in _TOTAL_WORDS:
+                    total_lines = [*total_lines[-1:], row[0]]
                 held.append(row)
                 if len(held) > hold:
                     yield held.popleft()
         if self.footer_rows is None and held:
-            if is_total and totals == 1:
+            if total_lines == [held[0][0]]:
                 raise FunckError(
                     f"{self.path}: line {held[0][0]} looks like a row of totals. Leave it out "
                     f"with {option('footer_rows', 1)}, or give 0 to keep it."
                 )
             yield from held
 
-    def _block(self, rows: list[Row]) -> pd.DataFrame:
+    def _block(self, lines: list[int], flat: list[Any]) -> pd.DataFrame:
         width = len(self.names)
-        index = pd.Index(
-            [line for line, _ in rows], np.int64, name="line" if self.is_text else "row"
-        )
-        cells = [cells for _, cells in rows]
-        if set(map(len, cells)) - {width}:
-            cells = self._evened(rows)
         if not self.is_text:
-            return pd.DataFrame(cells, index, self.names, dtype=object)
-        flat = pc.utf8_trim_whitespace(pa.array(chain.from_iterable(cells), pa.large_string()))
+            cells = np.array(flat, object).reshape(-1, width)
+            return pd.DataFrame(cells, pd.Index(lines, name="row"), self.names, dtype=object)
+        texts = pc.utf8_trim_whitespace(pa.array(flat, pa.large_string()))
         columns = {
-            name: pd.arrays.ArrowStringArray(flat.take(np.arange(i, len(flat), width)))
+            name: pd.arrays.ArrowStringArray(texts.take(np.arange(i, len(texts), width)))
             for i, name in enumerate(self.names)
         }
-        return pd.DataFrame(columns, index)
+        return pd.DataFrame(columns, pd.Index(lines, name="line"))
 
-    def _evened(self, rows: list[Row]) -> list[Sequence[Any]]:
-        width = len(self.names)
-        named = max(
-            (i + 1 for i, n in enumerate(self.names) if not n.startswith(UNNAMED)), default=0
-        )
-        ragged = [
-            f"line {line} has {len(cells)}"
-            for line, cells in rows
-            if (self.is_text and len(cells) < named) or filled((line, cells[width:]))
-        ]
-        if ragged:
-            raise FunckError(
-                f"{self.path} has {named} columns, but {', '.join(ragged[:SHOWN])}. Correct those "
-                f"lines, or say how to read the file: {option('separator', ';')}, "
-                f"{option('header_row', 1)} or {option('footer_rows', 1)}."
-            )
-        return [[*cells[:width], *[""] * (width - len(cells))] for _, cells in rows]
+
+def _first_text(cells: Sequence[Any]) -> str:
+    for cell in cells:
+        if text := str(cell).strip():
+            return text
+    return ""
