@@ -2,7 +2,6 @@
 
 import abc
 import json
-import warnings
 from collections.abc import Container, Mapping
 from dataclasses import asdict, fields
 from os import PathLike
@@ -15,25 +14,26 @@ import tensorflow as tf
 
 from funck_tf.data.batches import Batch
 from funck_tf.data.columns import UNKNOWN, Target
+from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
-from funck_tf.errors import FunckError, FunckWarning, suggest
+from funck_tf.errors import FunckError, suggest
 from funck_tf.layers.conditioning import condition, condition_width
 from funck_tf.layers.decoder import Decoder
 from funck_tf.layers.distributions import standard_normal, tfd
 from funck_tf.layers.networks import Classifier, GaussianEncoder, PointEncoder
 from funck_tf.layers.noise import MAX_SEED, Noise, derive_seed, fresh_seed
 from funck_tf.layers.preprocessing import Preprocessing, RawColumns
+from funck_tf.model_file import FORMAT_VERSION, schema_in
 from funck_tf.models import feeds, fitting, inference
 from funck_tf.models.inference import Seed
 from funck_tf.models.loop import CompiledLoop
 from funck_tf.models.objective import Loss, Step, row_shares
-from funck_tf.models.options import Options, whole_number
 from funck_tf.models.penalties import penalties, penalty_weights
 from funck_tf.models.trackers import Trackers
+from funck_tf.options import BATCH_SIZE, Options, whole_number
 from funck_tf.outputs import staged
 
-FORMAT_VERSION = 1
 BODIES = ("encoder_body", "decoder_body")
 
 
@@ -231,12 +231,10 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         """Each row's group code, with a warning if some rows have none."""
         groups = self.preprocessing.read_groups(table)
         if unknown := int((groups == UNKNOWN).sum()):
-            warnings.warn(
+            notify(
                 f"{unknown:,} of {len(groups):,} rows have an empty or unknown value of "
                 f"{', '.join(self.schema.sensitive.names)}. They are kept, with s as an even mix "
-                "of the groups, and count in no comparison between groups.",
-                FunckWarning,
-                stacklevel=2,
+                "of the groups, and count in no comparison between groups."
             )
         return groups
 
@@ -383,7 +381,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         listed = keras.callbacks.CallbackList(callbacks, model=self)
         listed.on_predict_begin()
         if steps is not None:
-            rows = steps * (batch_size or feeds.BATCH_SIZE)
+            rows = steps * (batch_size or BATCH_SIZE)
             x = x.take(steps) if feeds.is_stream(x) else self.schema.table(x).take(slice(rows))
         z = self.encode(x)
         listed.on_predict_end()
@@ -430,14 +428,11 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         config = dict(config)
-        if (version := config.pop("format_version")) > FORMAT_VERSION:
-            raise FunckError(
-                f"This model has format version {version}, and this funck-tf reads up to "
-                f"{FORMAT_VERSION}. Upgrade funck-tf."
-            )
+        schema = schema_in(config)
+        del config["format_version"], config["schema"]
         for key in set(BODIES) & set(config):
             config[key] = keras.saving.deserialize_keras_object(config[key])
-        return cls(Schema.from_config(json.loads(config.pop("schema"))), **config)
+        return cls(schema, **config)
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()

@@ -5,8 +5,8 @@ from typing import Any, final
 import keras
 
 from funck_tf.data.schema import Schema
+from funck_tf.methods import checked_weights
 from funck_tf.models.family import FunckFamily
-from funck_tf.models.options import weight
 
 
 @final
@@ -21,5 +21,5 @@ class CFB(FunckFamily):
     predictor_sees_sensitive = True
 
     def __init__(self, schema: Schema, *, beta: float = 16, **options: Any) -> None:
-        beta = weight("CFB's beta", beta, least=1, remedy="FUNCK takes any weight from 0.")
+        (beta,) = checked_weights("CFB", beta=beta)
         super().__init__(schema, 0.0, beta, **options)

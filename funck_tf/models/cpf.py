@@ -5,8 +5,8 @@ from typing import Any, final
 import keras
 
 from funck_tf.data.schema import Schema
+from funck_tf.methods import checked_weights
 from funck_tf.models.family import FunckFamily
-from funck_tf.models.options import weight
 
 
 @final
@@ -20,5 +20,5 @@ class CPF(FunckFamily):
     own_settings = ("alpha",)
 
     def __init__(self, schema: Schema, *, alpha: float = 1, **options: Any) -> None:
-        alpha = weight("CPF's alpha", alpha, least=1, remedy="FUNCK takes any weight from 0.")
+        (alpha,) = checked_weights("CPF", alpha=alpha)
         super().__init__(schema, alpha, 0.0, **options)

@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from funck_tf.data.schema import Schema
 from funck_tf.layers.networks import Classifier
+from funck_tf.methods import checked_weights
 from funck_tf.models.base import InvariantModel
 from funck_tf.models.objective import Step
-from funck_tf.models.options import weight
 
 
 @final
@@ -24,7 +24,7 @@ class DANN(InvariantModel):
     is_stochastic = False
 
     def __init__(self, schema: Schema, *, adversary_weight: float = 0.1, **options: Any) -> None:
-        adversary_weight = weight("adversary_weight", adversary_weight, above=0)
+        (adversary_weight,) = checked_weights("DANN", adversary_weight=adversary_weight)
         super().__init__(schema, {"prediction": 1.0, "adversary": adversary_weight}, **options)
         self.adversary_weight = adversary_weight
         self.adversary = Classifier(

@@ -5,7 +5,6 @@ from typing import Any
 import tensorflow as tf
 
 from funck_tf.data.schema import Schema
-from funck_tf.errors import FunckError
 from funck_tf.models.base import InvariantModel
 from funck_tf.models.objective import Step, kl_from_prior
 
@@ -19,8 +18,6 @@ class FunckFamily(InvariantModel):
     """
 
     def __init__(self, schema: Schema, alpha: float, beta: float, /, **options: Any) -> None:
-        if alpha == beta == 0:
-            raise FunckError("With alpha and beta both 0, z would be pure noise. Raise one.")
         super().__init__(
             schema, {"kl": 1.0, "reconstruction": alpha, "prediction": beta}, **options
         )

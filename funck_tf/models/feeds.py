@@ -1,7 +1,6 @@
 """Whatever `fit` and `evaluate` are given, as batches for the training step."""
 
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,14 +12,14 @@ from scipy import sparse
 
 from funck_tf.data.batches import Batch, BatchPlan
 from funck_tf.data.columns import UNKNOWN, Target
+from funck_tf.data.messages import notify
 from funck_tf.data.table import Table
-from funck_tf.errors import FunckError, FunckWarning, suggest
+from funck_tf.errors import FunckError, suggest
 from funck_tf.layers.lookup import CategoryLookup, as_text
+from funck_tf.options import BATCH_SIZE
 
 if TYPE_CHECKING:
     from funck_tf.models.base import InvariantModel
-
-BATCH_SIZE = 256
 
 ClassWeight = Mapping[Any, float] | None
 
@@ -179,9 +178,7 @@ def _labelled_only(rows: Batch, method: str) -> Batch:
     cause = f"{method} has no decoder and no penalty, so it can't learn from unlabelled rows"
     if not len(labelled):
         raise FunckError(f"{cause}, and no row has a label. Label some rows, or use CPF.")
-    warnings.warn(
-        f"{cause}: {unlabelled:,} of {len(rows.label):,} rows are left out. CPFSI and IBSI use them.",
-        FunckWarning,
-        stacklevel=2,
+    notify(
+        f"{cause}: {unlabelled:,} of {len(rows.label):,} rows are left out. CPFSI and IBSI use them."
     )
     return rows.subset(labelled)

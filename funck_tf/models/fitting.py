@@ -13,7 +13,7 @@ from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.layers.noise import derive_seed
 from funck_tf.models import feeds
 from funck_tf.models.loop import Logs
-from funck_tf.models.options import whole_number
+from funck_tf.options import BATCH_SIZE, whole_number
 
 if TYPE_CHECKING:
     from funck_tf.models.base import InvariantModel
@@ -223,7 +223,7 @@ def _listed(
 
 
 def _batch_size(asked: int | None) -> int:
-    return feeds.BATCH_SIZE if asked is None else whole_number("batch_size", asked)
+    return BATCH_SIZE if asked is None else whole_number("batch_size", asked)
 
 
 def _require_compiled(model: keras.Model, method: str) -> None:

@@ -5,8 +5,8 @@ from typing import Any, final
 import keras
 
 from funck_tf.data.schema import Schema
+from funck_tf.methods import checked_weights
 from funck_tf.models.family import FunckFamily
-from funck_tf.models.options import weight
 
 
 @final
@@ -23,4 +23,5 @@ class FUNCK(FunckFamily):
     def __init__(
         self, schema: Schema, *, alpha: float = 1, beta: float = 16, **options: Any
     ) -> None:
-        super().__init__(schema, weight("alpha", alpha), weight("beta", beta), **options)
+        alpha, beta = checked_weights("FUNCK", alpha=alpha, beta=beta)
+        super().__init__(schema, alpha, beta, **options)

@@ -5,8 +5,8 @@ from typing import Any, final
 import keras
 
 from funck_tf.data.schema import Schema
+from funck_tf.methods import checked_weights
 from funck_tf.models.family import FunckFamily
-from funck_tf.models.options import weight
 
 
 @final
@@ -22,5 +22,5 @@ class IBSI(FunckFamily):
     def __init__(
         self, schema: Schema, *, alpha: float = 0.5, beta: float = 16, **options: Any
     ) -> None:
-        alpha = weight("IBSI's alpha", alpha, most=1, remedy="CPFSI takes a larger one.")
-        super().__init__(schema, alpha, weight("IBSI's beta", beta), **options)
+        alpha, beta = checked_weights("IBSI", alpha=alpha, beta=beta)
+        super().__init__(schema, alpha, beta, **options)

@@ -17,7 +17,7 @@ from funck_tf.layers.layout import FeatureLayout
 from funck_tf.layers.lookup import as_text
 from funck_tf.layers.preprocessing import original_units
 from funck_tf.models import feeds
-from funck_tf.models.options import whole_number
+from funck_tf.options import whole_number
 
 if TYPE_CHECKING:
     from funck_tf.models.base import InvariantModel

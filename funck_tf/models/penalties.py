@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from funck_tf.layers.mmd import mmd, unit_spread
 from funck_tf.models.objective import Step
-from funck_tf.models.options import Options
+from funck_tf.options import Options
 
 SPREAD_FLOOR = 1.0
 

@@ -9,9 +9,10 @@ from funck_tf.data.schema import Schema
 from funck_tf.layers.distributions import tfd
 from funck_tf.layers.networks import GaussianEncoder
 from funck_tf.layers.noise import Noise
+from funck_tf.methods import checked_weights
 from funck_tf.models.base import InvariantModel
 from funck_tf.models.objective import Step, kl_from_prior
-from funck_tf.models.options import weight, whole_number
+from funck_tf.options import whole_number
 
 
 @final
@@ -43,7 +44,7 @@ class VFAE(InvariantModel):
     ) -> None:
         if beta is None:
             beta = 16 if getattr(schema, "target", None) else 0
-        alpha, beta = weight("VFAE's alpha", alpha, above=0), weight("VFAE's beta", beta)
+        alpha, beta = checked_weights("VFAE", alpha=alpha, beta=beta)
         super().__init__(
             schema, {"kl": 1.0, "reconstruction": alpha, "prediction": beta}, **options
         )

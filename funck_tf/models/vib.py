@@ -5,8 +5,8 @@ from typing import Any, final
 import keras
 
 from funck_tf.data.schema import Schema
+from funck_tf.methods import checked_weights
 from funck_tf.models.family import FunckFamily
-from funck_tf.models.options import weight
 
 
 @final
@@ -20,4 +20,5 @@ class VIB(FunckFamily):
     own_settings = ("beta",)
 
     def __init__(self, schema: Schema, *, beta: float = 16, **options: Any) -> None:
-        super().__init__(schema, 0.0, weight("VIB's beta", beta, above=0), **options)
+        (beta,) = checked_weights("VIB", beta=beta)
+        super().__init__(schema, 0.0, beta, **options)

@@ -8,6 +8,11 @@ from typing import Any
 
 from funck_tf.errors import FunckError
 
+# The FUNCK paper's, from its section IV-B.
+BATCH_SIZE = 256
+LEARNING_RATE = 1e-3
+MAX_EPOCHS = 200
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
