@@ -15,6 +15,7 @@ setup(
     install_requires=[
         "charset-normalizer>=3.3",
         "jinja2>=3.1",
+        "joblib>=1.3",
         "keras>=3.16",
         "matplotlib>=3.9",
         "numpy>=1.26",
@@ -25,6 +26,7 @@ setup(
         # Not tensorflow-cpu: TFP's tf-keras would then install a second TensorFlow.
         "tensorflow>=2.21",
         "tensorflow-probability[tf]>=0.25",
+        "threadpoolctl>=3.1",
         "tqdm>=4.66",
     ],
     extras_require={

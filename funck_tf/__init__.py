@@ -10,22 +10,28 @@ from funck_tf import methods
 
 if TYPE_CHECKING:
     from funck_tf.data import datasets
+    from funck_tf.data.reading import read_table
     from funck_tf.data.schema import Schema
     from funck_tf.data.splits import keep_labels, split
     from funck_tf.errors import DivergenceError, FunckError, FunckWarning
+    from funck_tf.evaluation import Report, audit, certify
+    from funck_tf.model_file import load_model
     from funck_tf.models import CFB, CPF, CPFSI, DANN, FUNCK, IBSI, VFAE, VIB, MMDNetwork
-    from funck_tf.models.loading import load_model
+    from funck_tf.serving.export import export_saved_model
     from funck_tf.training.schedule import train
     from funck_tf.training.sweeps.result import SweepResult
     from funck_tf.training.sweeps.run import sweep
 
 _NAMES_BY_MODULE = {
     "data": ["datasets"],
+    "data.reading": ["read_table"],
     "data.schema": ["Schema"],
     "data.splits": ["keep_labels", "split"],
     "errors": ["DivergenceError", "FunckError", "FunckWarning"],
+    "evaluation": ["Report", "audit", "certify"],
     "models": list(methods.CLASS_NAMES.values()),
-    "models.loading": ["load_model"],
+    "model_file": ["load_model"],
+    "serving.export": ["export_saved_model"],
     "training.schedule": ["train"],
     "training.sweeps.result": ["SweepResult"],
     "training.sweeps.run": ["sweep"],

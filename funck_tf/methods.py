@@ -1,4 +1,4 @@
-"""The methods by name, known without importing TensorFlow."""
+"""The methods by name, and the weights that each allows, known without importing TensorFlow."""
 
 import importlib
 import sys
@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from funck_tf.errors import FunckError, suggest
+from funck_tf.options import weight
 
 CLASS_NAMES = {
     "cpfsi": "CPFSI",
@@ -21,6 +22,46 @@ CLASS_NAMES = {
     "dann": "DANN",
     "mmd-network": "MMDNetwork",
 }
+
+
+# Keywords of `options.weight`. The papers' derivations set these ranges.
+WEIGHT_RANGES: dict[str, dict[str, dict[str, float]]] = {
+    "CPFSI": {"alpha": {"least": 1}, "beta": {}},
+    "CPF": {"alpha": {"least": 1}},
+    "CFB": {"beta": {"least": 1}},
+    "IBSI": {"alpha": {"most": 1}, "beta": {}},
+    "VIB": {"beta": {"above": 0}},
+    "FUNCK": {"alpha": {}, "beta": {}},
+    "VFAE": {"alpha": {"above": 0}, "beta": {}},
+    "DANN": {"adversary_weight": {"above": 0}},
+    "MMDNetwork": {},
+}
+
+
+def checked_weights(class_name: str, **weights: Any) -> list[float]:
+    """The weights as floats, if the method has them and they are in its ranges."""
+    ranges = WEIGHT_RANGES[class_name]
+    remedy = "Change it, or use the method FUNCK, which takes any alpha and beta from 0."
+    if strangers := sorted(set(weights) - set(ranges)):
+        raise FunckError(
+            f"{class_name} has no {strangers[0]}. Leave it out, or use another method."
+        )
+    checked = [
+        weight(
+            f"{class_name}'s {name}", value, **ranges[name], remedy=remedy if ranges[name] else ""
+        )
+        for name, value in weights.items()
+    ]
+    if len(checked) == len(ranges) > 0 and not any(checked):
+        raise FunckError("With alpha and beta both 0, z would be pure noise. Raise one of them.")
+    return checked
+
+
+def paper_grid(method: str) -> dict[str, list[float]]:
+    """The values of alpha and beta that the FUNCK paper tries, for those that a method has."""
+    weights: list[float] = [1, 4, 16, 64, 256, 1024]
+    grid = {"alpha": [0.001, 0.01, 0.1, 0.5, 1] if method == "ibsi" else weights, "beta": weights}
+    return {name: grid[name] for name in grid if name in WEIGHT_RANGES[CLASS_NAMES[method]]}
 
 
 def method_class(method: str | type) -> Any:

@@ -8,19 +8,14 @@ from pathlib import Path
 import pandas as pd
 
 import funck_tf as funck
+from funck_tf.methods import paper_grid
 
 DATA_SETS = ("adult", "dutch", "credit", "compas")
-WEIGHTS = [1, 4, 16, 64, 256, 1024]
 LABEL_COUNTS = [4, 16, 64, 256]
 FEW_LABEL_BETAS = [1, 16]
 
 GRIDS = {
-    "grid": [
-        {"method": ["cpfsi"], "alpha": WEIGHTS, "beta": WEIGHTS},
-        {"method": ["cpf"], "alpha": WEIGHTS},
-        {"method": ["cfb"], "beta": WEIGHTS},
-        {"method": ["ibsi"], "alpha": [0.001, 0.01, 0.1, 0.5, 1], "beta": WEIGHTS},
-    ],
+    "grid": [{"method": [name], **paper_grid(name)} for name in ("cpfsi", "cpf", "cfb", "ibsi")],
     "latent": [
         {"method": ["cpfsi"], "latent_dim": [2, 16, 32], "alpha": [1, 16, 256], "beta": [16, 256]}
     ],

@@ -29,8 +29,8 @@ def keyed_normal(ids: tf.Tensor, key: str | bytes, width: int) -> tf.Tensor:
 def _siphash_key(key: str | bytes) -> list[int]:
     if not isinstance(key, str | bytes) or len(key) < MIN_KEY_LENGTH:
         raise FunckError(
-            f"Draws by record id need a secret key of at least {MIN_KEY_LENGTH} characters: whoever "
-            "guesses it can take the noise off. Make one with secrets.token_hex()."
+            f"Draws by record id need a secret key of at least {MIN_KEY_LENGTH} characters: "
+            "whoever guesses it can take the noise off. Make one with secrets.token_hex()."
         )
     digest = hashlib.sha256(key.encode() if isinstance(key, str) else key).digest()
     return list(struct.unpack("<2q", digest[:16]))

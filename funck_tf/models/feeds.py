@@ -178,7 +178,5 @@ def _labelled_only(rows: Batch, method: str) -> Batch:
     cause = f"{method} has no decoder and no penalty, so it can't learn from unlabelled rows"
     if not len(labelled):
         raise FunckError(f"{cause}, and no row has a label. Label some rows, or use CPF.")
-    notify(
-        f"{cause}: {unlabelled:,} of {len(rows.label):,} rows are left out. CPFSI and IBSI use them."
-    )
+    notify(f"{cause}: {unlabelled:,} of {len(rows.label):,} rows are left out. CPFSI uses them.")
     return rows.subset(labelled)

@@ -9,10 +9,8 @@ import keras
 
 from funck_tf.errors import FunckError
 from funck_tf.models import InvariantModel
-from funck_tf.models.options import weight, whole_number
+from funck_tf.options import LEARNING_RATE, MAX_EPOCHS, weight, whole_number
 
-LEARNING_RATE = 1e-3
-MAX_EPOCHS = 200
 EPOCHS_TO_CUT = 10
 EPOCHS_TO_STOP = 20
 # The paper gives neither of these two; they are the defaults of PyTorch's ReduceLROnPlateau.

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import keras
 
 from funck_tf.data.schema import Schema
-from funck_tf.data.splits import keep_labels
 from funck_tf.data.table import Table
 from funck_tf.errors import DivergenceError
 from funck_tf.models import InvariantModel, fitting
+from funck_tf.training.budget import within_label_budget
 from funck_tf.training.schedule import train
 from funck_tf.training.stack import Progress, is_stackable, train_stack
 from funck_tf.training.sweeps.members import Member
@@ -43,7 +43,9 @@ class Workload:
     ) -> list[Outcome]:
         models = [member.build(self.schema) for member in stack]
         first = models[0]
-        training, validation = self._within_budget(first, stack[0].labels_per_class)
+        training, validation = within_label_budget(
+            first, self.training, self.validation, stack[0].labels_per_class
+        )
         if is_stackable(first):
             progress = train_stack(
                 models,
@@ -56,16 +58,6 @@ class Workload:
         else:
             progress = [self._train_alone(first, stack[0], training, validation, on_epochs)]
         return [self._outcome(*parts) for parts in zip(stack, models, progress, strict=True)]
-
-    def _within_budget(self, model: InvariantModel, labels: int | None) -> tuple[Table, Table]:
-        """All of a label budget goes to training, so the validation rows lose their labels."""
-        target = model.predicted_target
-        if labels is None or target is None:
-            return self.training, self.validation
-        training = keep_labels(self.training, target.name, labels, seed=model.options.seed)
-        if not model.learns_from_unlabelled_rows:
-            return training, training
-        return training, keep_labels(self.validation, target.name, 0)
 
     def _train_alone(
         self,

@@ -14,8 +14,7 @@ from funck_tf.errors import FunckError
 from funck_tf.methods import method_class
 from funck_tf.models import InvariantModel
 from funck_tf.models.base import BODIES
-from funck_tf.models.options import weight, whole_number
-from funck_tf.training.schedule import LEARNING_RATE
+from funck_tf.options import LEARNING_RATE, weight, whole_number
 from funck_tf.training.stack import is_stackable, shape_of
 
 Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]

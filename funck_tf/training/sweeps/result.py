@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from funck_tf.errors import FunckError, suggest
+from funck_tf.model_file import load_model
 from funck_tf.outputs import StrPath
 from funck_tf.training.sweeps.folder import SweepFolder
 
@@ -43,12 +44,14 @@ class SweepResult:
 
     def model(self, member: int) -> "InvariantModel":
         """A member at its best epoch, as an ordinary Keras model."""
-        from funck_tf.models.loading import load_model
+        return load_model(self.model_path(member))
 
+    def model_path(self, member: int) -> Path:
+        """A member's `.keras` file."""
         entry = self._entry(member)
         if entry["record"]["diverged"]:
             raise FunckError(f"Member {member} diverged, so it has no model. Choose another.")
-        return load_model(entry["model"])
+        return entry["model"]
 
     def history(self, member: int) -> pd.DataFrame:
         """A member's validation loss and learning rate in each epoch."""

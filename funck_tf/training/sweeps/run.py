@@ -19,10 +19,8 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation.estimators import Probe, Protocol
 from funck_tf.layers.preprocessing import Preprocessing
 from funck_tf.models import InvariantModel
-from funck_tf.models.feeds import BATCH_SIZE
-from funck_tf.models.options import whole_number
+from funck_tf.options import BATCH_SIZE, MAX_EPOCHS, whole_number
 from funck_tf.outputs import StrPath
-from funck_tf.training.schedule import MAX_EPOCHS
 from funck_tf.training.sweeps import workers as where
 from funck_tf.training.sweeps.folder import SweepFolder
 from funck_tf.training.sweeps.job import Workload

@@ -62,12 +62,29 @@ def run_on_ray(workload: Workload, stacks: Stacks, on_epochs: Callable[[int], No
 
 def connected_ray() -> Any:
     """The `ray` module. Starting or joining a cluster is left to the user, who knows where."""
+    ray = _import_ray()
+    if not ray.is_initialized():
+        raise FunckError("Ray is not connected. Call ray.init(address=...) before the sweep.")
+    return ray
+
+
+def join_ray(address: str) -> None:
+    """Connect to a running cluster. It never starts one with Ray's own defaults."""
+    if address == "local":
+        raise FunckError("--ray joins a running cluster. Leave it out to use this machine.")
+    try:
+        _import_ray().init(address=address, log_to_driver=False, logging_level="error")
+    except ConnectionError as error:
+        raise FunckError(
+            f"No Ray cluster answers at {address!r}. Start one with `ray start`."
+        ) from error
+
+
+def _import_ray() -> Any:
     try:
         import ray
     except ImportError as error:
         raise FunckError('A sweep on Ray needs the extra: pip install ".[ray]".') from error
-    if not ray.is_initialized():
-        raise FunckError("Ray is not connected. Call ray.init(address=...) before the sweep.")
     return ray
 
 

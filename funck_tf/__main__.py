@@ -1,0 +1,3 @@
+from funck_tf.cli import main
+
+raise SystemExit(main())

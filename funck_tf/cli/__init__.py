@@ -1,0 +1,63 @@
+"""The `funck` command. A command's module has `add_arguments(parser)` and `run(arguments)`.
+
+No module here imports TensorFlow until its cheap checks have passed.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from funck_tf.cli import console
+from funck_tf.errors import FunckError
+
+COMMANDS = {
+    "demo": "train, audit and export an encoder on a built-in synthetic table",
+    "train": "train an encoder on a table; write the model, its audit and a SavedModel",
+    "encode": "turn the rows of a table into z",
+    "audit": "measure what an encoder's output keeps and reveals",
+    "sweep": "train and audit a grid of settings",
+    "export": "validate a model and push it as the next version for TF Serving",
+}
+MISTAKE, INTERRUPTED = 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise FunckError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        with console.plain_output():
+            arguments = _parser(words).parse_args(words or ["--help"])
+            return arguments.run(arguments) or 0
+    except FunckError as error:
+        console.tell(f"funck: error: {error}")
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        console.tell(f"funck: error: {error.strerror or error}{place}. Nothing was half written.")
+    except KeyboardInterrupt:
+        console.tell("funck: interrupted. Earlier outputs are as they were.")
+        return INTERRUPTED
+    return MISTAKE
+
+
+def _parser(words: list[str]) -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="funck",
+        description="Encoders whose output is useful and doesn't reveal a sensitive attribute.",
+    )
+    parser.add_argument("--version", action="version", version=version("funck-tf"))
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, purpose in COMMANDS.items():
+        # Without abbreviations, a new flag can't break a script that shortened an old one.
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if words[:1] == [name]:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser

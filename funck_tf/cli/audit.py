@@ -1,0 +1,53 @@
+"""`funck audit`."""
+
+from argparse import ArgumentParser, Namespace
+
+from funck_tf.cli import console, inputs, problem, settings
+from funck_tf.model_file import stored_schema
+from funck_tf.outputs import refuse_existing, staged
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=inputs.MODEL_HELP)
+    parser.add_argument(
+        "data", metavar="DATA", help=f"{inputs.DATA_HELP} (its test rows for the model's seed)"
+    )
+    inputs.add_output_options(parser, "DIR", "gets report.html and report.json")
+    settings.add_protocol_option(parser)
+    parser.add_argument("--mean", action="store_true", help="judge the mean, not a draw")
+    parser.add_argument(
+        "--seen-in-training",
+        action="store_true",
+        help="training or selection saw these rows, so give no certificate",
+    )
+    parser.add_argument("--seed", metavar="N", type=inputs.seed, default=0, help="fixes the draw")
+    inputs.add_reading_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    refuse_existing(arguments.out, overwrite=arguments.overwrite)
+    schema = stored_schema(arguments.model)
+    known = inputs.known_dataset(arguments.data)
+    frame = known.frame if known else inputs.read_data(arguments, arguments.data)
+    problem.check_cells(schema, frame)
+
+    from funck_tf.evaluation import audit
+
+    model = inputs.open_model(arguments.model)
+    if known:
+        frame = known.split(seed=model.options.seed)[2]
+        console.tell(f"Using the {len(frame):,} test rows of seed {model.options.seed}.")
+    report = audit(
+        model,
+        frame,
+        protocol=arguments.protocol,
+        mean=arguments.mean,
+        held_out=not arguments.seen_in_training,
+        fidelity_column=problem.fidelity_column(known, schema),
+        seed=arguments.seed,
+    )
+    report = problem.credited(report, arguments.data, known)
+    with staged(arguments.out, overwrite=arguments.overwrite) as folder:
+        report.save(folder / "report.json")
+        report.save(folder / "report.html")
+    print(f"{report.summary()}\n\nReport: {arguments.out / 'report.html'}")

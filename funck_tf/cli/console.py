@@ -1,0 +1,60 @@
+"""What the commands print on stderr: notices and progress, without TensorFlow's log."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tqdm import tqdm
+
+from funck_tf.errors import FunckWarning
+
+
+def tell(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+@contextmanager
+def plain_output() -> Iterator[None]:
+    """Show each of our notices once, as a line. Setting TF_CPP_MIN_LOG_LEVEL restores TF's log."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).addFilter(_errors_only)
+    told: set[str] = set()
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        if issubclass(category, FunckWarning) and str(message) not in told:
+            told.add(str(message))
+            tell(f"funck: note: {message}")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", FunckWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def epoch_bar(epochs: int) -> Iterator[Any]:
+    """A Keras callback that moves one bar over all the epochs."""
+    import keras
+
+    with tqdm(desc="Training", total=epochs, unit="epoch", mininterval=bar_interval()) as bar:
+
+        def on_epoch_end(epoch: int, logs: dict[str, float]) -> None:
+            bar.set_postfix(val_loss=f"{logs['val_loss']:.4g}", refresh=False)
+            bar.update()
+
+        yield keras.callbacks.LambdaCallback(on_epoch_end=on_epoch_end)
+        bar.total = bar.n  # an early stop is a finish
+
+
+def bar_interval() -> float:
+    """Seconds between redraws. A log file keeps every one of them."""
+    return 0.2 if sys.stderr.isatty() else 10.0
+
+
+def _errors_only(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR

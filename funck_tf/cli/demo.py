@@ -1,0 +1,23 @@
+"""`funck demo`: `funck train` on the built-in table."""
+
+import itertools
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from funck_tf.cli import console, train
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", type=Path, help="default: a new runs/demo folder")
+
+
+def run(arguments: Namespace) -> None:
+    folders = (Path("runs", "demo" if n == 1 else f"demo-{n}") for n in itertools.count(1))
+    out = arguments.out or next(folder for folder in folders if not folder.exists())
+    words = ["synthetic", f"--out={out}"]
+    console.tell(
+        f"The table is synthetic: no row is a real person.\n$ funck train {' '.join(words)}\n"
+    )
+    parser = ArgumentParser()
+    train.add_arguments(parser)
+    train.run(parser.parse_args(words))

@@ -1,0 +1,130 @@
+"""`funck encode`: streams a table through an encoder, a chunk at a time."""
+
+import csv
+import io
+import itertools
+import os
+import secrets
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+from tqdm import tqdm
+
+from funck_tf.cli import console, inputs
+from funck_tf.data.messages import notify
+from funck_tf.data.spreadsheet import spreadsheet_safe
+from funck_tf.data.table import Table
+from funck_tf.data.values import to_text
+from funck_tf.errors import FunckError
+from funck_tf.model_file import stored_schema
+from funck_tf.outputs import refuse_existing, staged
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=inputs.MODEL_HELP)
+    parser.add_argument("data", metavar="DATA", help=inputs.DATA_HELP)
+    inputs.add_output_options(parser, "FILE", ".csv or .parquet: z0, z1, ... for each input row")
+    parser.add_argument(
+        "--seed", metavar="N", type=inputs.seed, help="repeat a draw; a known seed undoes the noise"
+    )
+    parser.add_argument("--mean", action="store_true", help="the mean, which reveals far more")
+    parser.add_argument(
+        "--id", metavar="COL", help="copy this column, and always give a record the same draw"
+    )
+    inputs.add_key_option(parser)
+    inputs.add_reading_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    write = {".csv": _write_csv, ".parquet": _write_parquet}.get(arguments.out.suffix.lower())
+    if write is None:
+        raise FunckError(f"--out must end in .csv or .parquet, got {str(arguments.out)!r}.")
+    if arguments.key_file and not arguments.id:
+        raise FunckError("--key-file is for draws by record id. Name the ids with --id COL.")
+    refuse_existing(arguments.out, overwrite=arguments.overwrite)
+    schema = stored_schema(arguments.model)
+    chunks = inputs.read_data_in_chunks(arguments, arguments.data)
+    first = next(chunks)
+    for name in [*(column.name for column in schema.features), *filter(None, [arguments.id])]:
+        Table.of(first).resolve(name)
+
+    with staged(arguments.out, overwrite=arguments.overwrite) as draft:
+        rows = write(draft, _encoded(arguments, itertools.chain([first], chunks)))
+    what = "the mean" if arguments.mean else "a draw"
+    print(f"Wrote {what} of z for {rows:,} rows to {arguments.out}")
+
+
+def _encoded(arguments: Namespace, chunks: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
+    noise = _noise_options(arguments)
+    model = inputs.open_model(arguments.model)
+    names = [f"z{dimension}" for dimension in range(model.latent_dim)]
+    with tqdm(desc="Encoding", unit=" rows", delay=3, mininterval=console.bar_interval()) as bar:
+        for chunk in chunks:
+            table = pa.table(list(model.encode(chunk, **noise).T.copy()), names=names)
+            if arguments.id:
+                ids = pa.array(to_text(Table.of(chunk).series(arguments.id)), pa.string())
+                table = table.add_column(0, arguments.id, ids)
+            yield table
+            bar.update(len(chunk))
+
+
+def _noise_options(arguments: Namespace) -> dict[str, Any]:
+    if arguments.mean:
+        return {"mean": True}
+    if not arguments.id:
+        return {"seed": np.random.default_rng(arguments.seed)}
+    key = inputs.secret_key(arguments)
+    if key and arguments.seed is not None:
+        raise FunckError("With --id, the key fixes the draws. Leave --seed out.")
+    if arguments.seed is not None:
+        notify(
+            "The seed serves as the key. It is easy to guess: use --key-file for a real release."
+        )
+        key = f"a key made from the seed {arguments.seed}"
+    return {"id_column": arguments.id, "key": key or _personal_key()}
+
+
+def _personal_key() -> str:
+    """This user's own key, made on first use, as SSH keeps one."""
+    path = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "funck", "key")
+    if not path.exists():
+        with staged(path) as draft:
+            draft.touch(mode=0o600)
+            draft.write_text(f"{secrets.token_hex()}\n", encoding="utf-8")
+    notify(f"Using the secret key in {path}. Keep it: another key gives other draws.")
+    return path.read_text(encoding="utf-8").strip()
+
+
+def _write_csv(path: Path, tables: Iterable[pa.Table]) -> int:
+    rows = 0
+    with path.open("wb") as file:
+        for table in tables:
+            if not rows:
+                header = io.StringIO()
+                csv.writer(header, lineterminator="\n").writerow(
+                    map(spreadsheet_safe, table.column_names)
+                )
+                file.write(header.getvalue().encode())
+            if pa.types.is_string(table.column(0).type):
+                ids = pa.array(map(spreadsheet_safe, table.column(0).to_pylist()))
+                table = table.set_column(0, "id", ids)
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+            rows += len(table)
+    return rows
+
+
+def _write_parquet(path: Path, tables: Iterable[pa.Table]) -> int:
+    first = next(tables := iter(tables))
+    rows = 0
+    with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+            rows += len(table)
+    return rows

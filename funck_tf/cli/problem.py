@@ -1,0 +1,140 @@
+"""From arguments to a split table and its schema: what `train` and `sweep` start from."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from funck_tf.cli import inputs
+from funck_tf.data.datasets import Dataset
+from funck_tf.data.schema import Schema
+from funck_tf.data.splits import split
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError
+
+if TYPE_CHECKING:
+    from funck_tf.evaluation import Report
+
+_ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts")
+
+
+@dataclass(frozen=True)
+class Problem:
+    schema: Schema
+    train: pd.DataFrame
+    validation: pd.DataFrame
+    test: pd.DataFrame
+    source: str
+    known: Dataset | None
+
+    @property
+    def fidelity_column(self) -> str | None:
+        return fidelity_column(self.known, self.schema)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=inputs.DATA_HELP)
+    group = parser.add_argument_group("columns (a known data set has its own target and s)")
+    group.add_argument("--target", metavar="COL", help="the label; an empty cell is unlabelled")
+    group.add_argument(
+        "--sensitive", metavar="COL", action="append", help="the column to hide; may be repeated"
+    )
+    group.add_argument("--ignore", metavar="COL", action="append", help="leave a column out")
+    group.add_argument("--positive", metavar="CLASS", help="the class that rates are about")
+    group.add_argument(
+        "--kinds",
+        metavar="COL=KIND",
+        type=_assignment,
+        action="append",
+        help="numeric, categorical, date, count or binary",
+    )
+    group.add_argument(
+        "--cuts",
+        metavar="COL=A,B",
+        type=_assignment,
+        action="append",
+        help="cut a numeric sensitive column into groups",
+    )
+    group.add_argument(
+        "--schema", metavar="FILE", type=Path, help="a run's schema.json, perhaps edited"
+    )
+    inputs.add_reading_options(parser)
+
+
+def load(arguments: Namespace) -> Problem:
+    """Split the rows 18:2:5, and fit the schema on the training part."""
+    known = inputs.known_dataset(arguments.data)
+    frame = known.frame if known else inputs.read_data(arguments, arguments.data)
+    schema = _given_schema(arguments)
+    roles = _roles(arguments, known) if schema is None else {}
+    if known:
+        parts = known.split(seed=arguments.seed)
+    else:
+        parts = split(frame, seed=arguments.seed, stratify=_strata(schema, roles))
+    schema = schema or Schema.infer(parts[0], **roles)
+    # A bad cell among the held-out rows should stop us now, not after training.
+    for part in parts:
+        check_cells(schema, part)
+    return Problem(schema, *parts, arguments.data, known)
+
+
+def check_cells(schema: Schema, frame: pd.DataFrame) -> None:
+    table = Table.of(frame)
+    for column in (*schema.features, *schema.sensitive.columns):
+        column.read(table)
+    if schema.target and schema.target.name in table:
+        schema.target.codes(table)
+
+
+def fidelity_column(known: Dataset | None, schema: Schema) -> str | None:
+    """The known data set's own choice, if that is still a numeric feature."""
+    numeric = [c.name for c in schema.features if getattr(c, "kind", None) == "numeric"]
+    return known.fidelity_column if known and known.fidelity_column in numeric else None
+
+
+def credited(report: "Report", source: str, known: Dataset | None) -> "Report":
+    if known is None:
+        return report.annotate(data_name=Path(source).name)
+    return report.annotate(
+        data_name=known.name, credit=known.credit, is_synthetic=known.is_synthetic
+    )
+
+
+def _given_schema(arguments: Namespace) -> Schema | None:
+    if arguments.schema is None:
+        return None
+    for flag in _ROLE_FLAGS:
+        if getattr(arguments, flag):
+            raise FunckError(f"--schema already settles --{flag}. Edit the file, or leave it out.")
+    return Schema.load(arguments.schema)
+
+
+def _roles(arguments: Namespace, known: Dataset | None) -> dict[str, Any]:
+    target = arguments.target or (known and known.target)
+    sensitive = arguments.sensitive or (known and [known.sensitive])
+    if not sensitive:
+        raise FunckError("Name the column to hide with --sensitive COL.")
+    own_positive = known.positive if known and target == known.target else None
+    return {
+        "target": target,
+        "sensitive": sensitive,
+        "ignore": arguments.ignore or (),
+        "kinds": dict(arguments.kinds or ()),
+        "positive": own_positive if arguments.positive is None else arguments.positive,
+        "cuts": {name: text.split(",") for name, text in arguments.cuts or ()} or None,
+    }
+
+
+def _strata(schema: Schema | None, roles: dict[str, Any]) -> list[str]:
+    if schema is None:
+        return [name for name in (roles["target"], *roles["sensitive"]) if name]
+    return [*([schema.target.name] if schema.target else []), *schema.sensitive.names]
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.rpartition("=")
+    if not equals:
+        raise ArgumentTypeError(f"needs a column's name, '=' and a value, got {text!r}")
+    return name, value

@@ -1,0 +1,82 @@
+"""The flags that set a model and its training. `train` takes one value each, `sweep` several."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from funck_tf.cli import inputs
+from funck_tf.data.schema import Schema
+from funck_tf.errors import FunckError
+from funck_tf.methods import CLASS_NAMES, WEIGHT_RANGES, checked_weights
+from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, Options, weight, whole_number
+
+FLAGS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "alpha": (float, "the weight of reconstructing x"),
+    "beta": (float, "the weight of predicting y"),
+    "mmd_weight": (float, "the weight of the MMD between groups"),
+    "latent_dim": (int, f"the size of z (default {Options.latent_dim})"),
+    "learning_rate": (float, f"Adam's first rate (default {LEARNING_RATE})"),
+    "labels_per_class": (int, "train on only this many labels of each class"),
+}
+_OPTIONS = {field.name for field in fields(Options)}
+
+
+def add_arguments(parser: ArgumentParser, *, several: bool) -> None:
+    group = parser.add_argument_group("model and training")
+    many: dict[str, Any] = {"nargs": "+"} if several else {}
+    group.add_argument(
+        "--method", type=str.lower, choices=CLASS_NAMES, help="default cpfsi", **many
+    )
+    for name, (kind, purpose) in FLAGS.items():
+        metavar = "N" if kind is int else "X"
+        group.add_argument(
+            f"--{name.replace('_', '-')}", metavar=metavar, type=kind, help=purpose, **many
+        )
+    group.add_argument(
+        "--epochs", metavar="N", type=int, default=MAX_EPOCHS, help="at most (default %(default)s)"
+    )
+    group.add_argument("--batch-size", metavar="N", type=int, default=BATCH_SIZE)
+    group.add_argument(
+        "--seed", metavar="N", type=inputs.seed, default=0, help="fixes the split and the training"
+    )
+
+
+def add_protocol_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--protocol",
+        choices=("quick", "paper"),
+        default="quick",
+        help="'paper' audits with the FUNCK paper's full-size forests, which take minutes",
+    )
+
+
+def given(arguments: Namespace) -> dict[str, Any]:
+    whole_number("--epochs", arguments.epochs)
+    whole_number("--batch-size", arguments.batch_size)
+    return {
+        name: getattr(arguments, name) for name in FLAGS if getattr(arguments, name) is not None
+    }
+
+
+def check(method: str, settings: dict[str, Any]) -> None:
+    """Raise what building the model would, without waiting for TensorFlow."""
+    checked_weights(
+        CLASS_NAMES[method], **{k: v for k, v in settings.items() if k in ("alpha", "beta")}
+    )
+    Options(**{name: value for name, value in settings.items() if name in _OPTIONS})
+    weight("--learning-rate", settings.get("learning_rate", LEARNING_RATE), above=0)
+    whole_number("--labels-per-class", settings.get("labels_per_class", 1))
+
+
+def check_target(method: str, settings: dict[str, Any], schema: Schema) -> None:
+    needs_none = method == "cpf" or settings.get("beta", 0 if method == "vfae" else None) == 0
+    if schema.target is None and not needs_none:
+        raise FunckError(
+            f"{CLASS_NAMES[method]} predicts a target. Name it with --target COL, or use "
+            "--method cpf, which needs no labels."
+        )
+
+
+def takes(method: str, name: str) -> bool:
+    return name not in ("alpha", "beta") or name in WEIGHT_RANGES[CLASS_NAMES[method]]

@@ -1,0 +1,106 @@
+"""`funck sweep`."""
+
+import itertools
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from funck_tf.cli import console, problem, settings
+from funck_tf.errors import FunckError
+from funck_tf.methods import paper_grid
+from funck_tf.outputs import staged
+
+if TYPE_CHECKING:
+    from funck_tf.training.sweeps.result import SweepResult
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Each setting takes several values. alpha and beta default to the paper's grid."
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, required=True, help="the same command resumes it"
+    )
+    settings.add_protocol_option(parser)
+    parser.add_argument(
+        "--probes", nargs="+", choices=("linear", "forest", "boosted", "mlp"), default=["linear"]
+    )
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="run on the Ray cluster at this address, or 'auto'"
+    )
+    settings.add_arguments(parser, several=True)
+    problem.add_arguments(parser)
+
+
+def run(arguments: Namespace) -> None:
+    grids = _grids(arguments.method or ["cpfsi"], settings.given(arguments))
+    points = [dict(zip(g, v, strict=True)) for g in grids for v in itertools.product(*g.values())]
+    for point in points:
+        settings.check(point["method"], point)
+    task = problem.load(arguments)
+    for point in points:
+        settings.check_target(point["method"], point, task.schema)
+    console.tell(f"{task.schema}\n")
+
+    from funck_tf.training.sweeps.run import sweep
+    from funck_tf.training.sweeps.workers import join_ray
+
+    if arguments.ray:
+        join_ray(arguments.ray)
+    result = sweep(
+        "cpfsi",
+        task.schema,
+        task.train,
+        validation_data=task.validation,
+        grid=grids,
+        epochs=arguments.epochs,
+        batch_size=arguments.batch_size,
+        probes=arguments.probes,
+        protocol=arguments.protocol,
+        fidelity_column=task.fidelity_column,
+        out=arguments.out,
+        ray=bool(arguments.ray),
+        seed=arguments.seed,
+    )
+    _write(result, arguments.out)
+    shown = [
+        *dict.fromkeys(name for grid in grids for name in grid),
+        "accuracy",
+        "gap",
+        "leakage",
+        "fidelity",
+    ]
+    front = pd.concat([result.pareto(), result.baselines]).reindex(columns=shown)
+    print(f"The Pareto front on the {len(task.validation):,} validation rows, and the baselines:")
+    print(front.to_string(na_rep="", float_format="{:.4g}".format))
+    if diverged := int(result.table["diverged"].sum()):
+        print(f"{diverged} of {len(result.table)} members diverged and have no model.")
+    print(f"\nTables, plots and models: {arguments.out}")
+
+
+def _grids(methods: list[str], given: dict[str, Any]) -> list[dict[str, Any]]:
+    for name in given:
+        if not any(settings.takes(method, name) for method in methods):
+            raise FunckError(f"{', '.join(methods)} has no {name}. Leave --{name} out.")
+    return [
+        {"method": [method], **paper_grid(method)}
+        | {name: values for name, values in given.items() if settings.takes(method, name)}
+        for method in dict.fromkeys(methods)
+    ]
+
+
+def _write(result: "SweepResult", out: Path) -> None:
+    """Views of the sweep's own records, so a resumed sweep may write them again."""
+    from funck_tf.training.sweeps.plots import kinds_for
+
+    table = result.table.assign(pareto=result.table.index.isin(result.pareto().index))
+    table["model"] = [
+        "" if diverged else result.model_path(member).relative_to(out).as_posix()
+        for member, diverged in table["diverged"].items()
+    ]
+    with staged(out, overwrite=True) as folder:
+        folder.mkdir()
+        table.to_csv(folder / "results.csv")
+        result.baselines.to_csv(folder / "baselines.csv", index_label="baseline")
+        for kind in kinds_for(result.table):
+            result.plot(kind).savefig(folder / f"{kind}.png", dpi=130)

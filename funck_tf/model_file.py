@@ -1,0 +1,64 @@
+"""Open a `.keras` file, and say plainly what is wrong with one that isn't a model of ours.
+
+Reading its schema needs no TensorFlow, so a command can check column names at once.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from funck_tf.data.schema import Schema
+from funck_tf.errors import FunckError
+from funck_tf.outputs import StrPath
+
+if TYPE_CHECKING:
+    from funck_tf.models import InvariantModel
+
+FORMAT_VERSION = 1
+_REMEDY = "Give the .keras file that `funck train` or model.save() wrote."
+
+
+def load_model(path: StrPath) -> "InvariantModel":
+    """`keras.models.load_model` in safe mode, with clear errors."""
+    stored_schema(path)
+    import keras
+
+    with _explained(path):
+        return keras.models.load_model(path, safe_mode=True)
+
+
+def stored_schema(path: StrPath) -> Schema:
+    if not Path(path).is_file():
+        raise FunckError(f"There is no model file {path}. {_REMEDY}")
+    with _explained(path), zipfile.ZipFile(path) as archive:
+        config = json.loads(archive.read("config.json"))["config"]
+        if "schema" not in config:
+            raise FunckError(f"{path} is a Keras model, but not one of funck-tf's. {_REMEDY}")
+        return schema_in(config)
+
+
+def schema_in(config: Mapping[str, Any]) -> Schema:
+    """The schema in a model's config, once its format is known to be readable."""
+    if config["format_version"] > FORMAT_VERSION:
+        raise FunckError(
+            f"This model has format version {config['format_version']}, and this funck-tf reads "
+            f"up to {FORMAT_VERSION}. Upgrade funck-tf."
+        )
+    return Schema.from_config(json.loads(config["schema"]))
+
+
+@contextmanager
+def _explained(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except FunckError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, KeyError, OSError, TypeError, ValueError) as error:
+        cause = str(error).split("\n")[0][:200]
+        raise FunckError(
+            f"{path} is cut short, damaged or no model ({cause}). {_REMEDY}"
+        ) from error

@@ -1,0 +1,23 @@
+"""Training on a fixed number of labels."""
+
+from typing import Any
+
+from funck_tf.data.splits import keep_labels
+from funck_tf.models import InvariantModel
+
+
+def within_label_budget(
+    model: InvariantModel, training: Any, validation: Any, labels_per_class: int | None
+) -> tuple[Any, Any]:
+    """Training and validation rows that together hold no more labels than the budget.
+
+    All of it goes to training, and validation follows the loss of unlabelled rows. A model that
+    has no such loss validates on its training rows.
+    """
+    target = model.predicted_target
+    if labels_per_class is None or target is None:
+        return training, validation
+    training = keep_labels(training, target.name, labels_per_class, seed=model.options.seed)
+    if not model.learns_from_unlabelled_rows:
+        return training, training
+    return training, keep_labels(validation, target.name, 0)
