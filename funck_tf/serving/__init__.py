@@ -1,0 +1,1 @@
+"""From a trained model to a version that TF Serving loads: write, validate, bless and push."""

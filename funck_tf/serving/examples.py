@@ -1,0 +1,107 @@
+"""Serialized `tf.Example`s to raw columns, and back.
+
+`tf.io.parse_example` fails unless each feature has the one type that it expects. But the Classify
+API turns the JSON `1` into an int64 and `1.5` into a float, and TFX's ExampleGen stores a category
+coded 1, 2, 3 as an int64. So the protos are decoded here, and any of the three types will do.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from funck_tf.layers.lookup import as_text
+from funck_tf.serving.inputs import Feeds, Input
+
+_LISTS = {
+    "bytes_list": ("BytesList", tf.string),
+    "float_list": ("FloatList", tf.float32),
+    "int64_list": ("Int64List", tf.int64),
+}
+
+
+class ExampleParser:
+    """A feature that is absent or empty is a missing cell. Other features are ignored."""
+
+    def __init__(self, inputs: Sequence[Input]) -> None:
+        self._inputs = inputs
+        names = [spec.name for spec in inputs]
+        positions = tf.lookup.KeyValueTensorInitializer(names, tf.range(len(names)))
+        self.table = tf.lookup.StaticHashTable(positions, -1)
+
+    def __call__(self, serialized: tf.Tensor) -> dict[str, tf.Tensor]:
+        features = self._features(serialized)
+        # Inputs of one type and width are decoded together.
+        alike: dict[tuple[str, int], dict[str, int]] = {}
+        for position, spec in enumerate(self._inputs):
+            alike.setdefault((spec.dtype, spec.width), {})[spec.name] = position
+        raw = {}
+        for (dtype, width), positions in alike.items():
+            cells = _cells(tf.gather(features, list(positions.values()), axis=1), dtype, width)
+            columns = tf.unstack(cells[:, :, 0] if width == 1 else cells, len(positions), axis=1)
+            raw |= dict(zip(positions, columns, strict=True))
+        return raw
+
+    def _features(self, serialized: tf.Tensor) -> tf.Tensor:
+        """The serialized Feature of each row and input, or "" where there is none."""
+        # The server puts a request's context before each example, and expects the two to merge.
+        entries = _first_fields(tf.strings.reduce_join(_first_fields(serialized), axis=1))
+        _, (names, features) = tf.io.decode_proto(
+            entries, "tensorflow.Features.FeatureEntry", ["key", "value"], [tf.string] * 2
+        )
+        rows, count = tf.shape(serialized)[0], len(self._inputs)
+        position = self.table.lookup(names[:, :, 0])
+        cell = tf.where(position < 0, -1, position + count * tf.range(rows)[:, None])
+        features = tf.concat([[""], tf.reshape(features, [-1])], axis=0)
+        last = tf.math.unsorted_segment_max(
+            tf.range(1, tf.size(features)), tf.reshape(cell, [-1]), rows * count
+        )
+        return tf.reshape(tf.gather(features, tf.maximum(last, 0)), [rows, count])
+
+
+def to_examples(feeds: Feeds) -> list[tf.train.Example]:
+    """One Example a row. A float64 goes as text, because an Example's floats have 32 bits."""
+    examples = [tf.train.Example() for _ in next(iter(feeds.values()))]
+    for name, column in feeds.items():
+        for example, cell in zip(examples, column, strict=True):
+            feature = example.features.feature[name]
+            if column.dtype == np.float32:
+                feature.float_list.value.extend(np.ravel(cell))
+            else:
+                texts = [cell] if isinstance(cell, str) else map(str, np.ravel(cell))
+                feature.bytes_list.value.extend(text.encode() for text in texts)
+    return examples
+
+
+def _first_fields(messages: tf.Tensor) -> tf.Tensor:
+    """Every occurrence of field 1, whatever it holds. On the wire, that is a BytesList."""
+    return tf.io.decode_proto(messages, "tensorflow.BytesList", ["value"], [tf.string])[1][0]
+
+
+def _cells(features: tf.Tensor, dtype: str, width: int) -> tf.Tensor:
+    """Serialized Features of shape (rows, inputs) to values of shape (rows, inputs, width)."""
+    _, lists = tf.io.decode_proto(features, "tensorflow.Feature", list(_LISTS), [tf.string] * 3)
+    cells = tf.constant("" if dtype == "string" else np.nan, dtype)
+    for serialized, (message, stored_type) in zip(lists, _LISTS.values(), strict=True):
+        sizes, (values,) = tf.io.decode_proto(
+            serialized[:, :, 0], f"tensorflow.{message}", ["value"], [stored_type]
+        )
+        tf.debugging.Assert(
+            tf.reduce_all((sizes == 0) | (sizes == width)),
+            [
+                f"A feature must hold {width} value(s) or none. The longest has",
+                tf.reduce_max(sizes),
+            ],
+        )
+        # A list that no row uses is one value wide, and broadcasts.
+        cells = tf.where(sizes == width, _convert(values, dtype), cells)
+    shape = tf.concat([tf.shape(features), [width]], axis=0)
+    return tf.broadcast_to(cells, shape)
+
+
+def _convert(values: tf.Tensor, dtype: str) -> tf.Tensor:
+    if dtype == "string":
+        return tf.reshape(as_text(values), tf.shape(values))
+    if values.dtype == tf.string:
+        return tf.strings.to_number(tf.where(values == "", "nan", values), tf.as_dtype(dtype))
+    return tf.cast(values, dtype)

@@ -1,0 +1,78 @@
+"""What an export says about itself, in `assets.extra/`."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from funck_tf.errors import FunckError
+from funck_tf.serving.inputs import Input
+
+if TYPE_CHECKING:
+    from funck_tf.models.base import InvariantModel
+
+FORMAT_VERSION = 1
+
+EXTRAS = Path("assets.extra")
+MANIFEST_FILE = EXTRAS / "manifest.json"
+SCHEMA_FILE = EXTRAS / "schema.json"
+REPORT_FILE = EXTRAS / "report.json"
+PROFILE_FILE = EXTRAS / "profile.json"
+CARD_FILE = EXTRAS / "model_card.md"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """`latent_space` is equal for two exports just when they give each row the same p(z | x)."""
+
+    model: dict[str, Any]
+    signatures: tuple[str, ...]
+    inputs: tuple[Input, ...]
+    id_column: str | None
+    latent_space: str
+
+    def save(self, version: Path) -> None:
+        write_json(version / MANIFEST_FILE, asdict(self), FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, version: Path) -> "Manifest":
+        path = version / MANIFEST_FILE
+        fields = read_json(path, FORMAT_VERSION)
+        try:
+            inputs = tuple(Input(**spec) for spec in fields["inputs"])
+            return cls(**fields | {"inputs": inputs, "signatures": tuple(fields["signatures"])})
+        except (KeyError, TypeError) as error:
+            raise unreadable(path, error) from error
+
+
+def latent_space(model: "InvariantModel") -> str:
+    """A hash of all that p(z | x) depends on: the preprocessing and the encoder's weights."""
+    config = model.schema.get_config()
+    parts = ["features", "sensitive"] if model.encoder_sees_sensitive else ["features"]
+    digest = hashlib.sha256(json.dumps([config[part] for part in parts], sort_keys=True).encode())
+    for weights in model.encoder.get_weights():
+        digest.update(weights.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def write_json(path: Path, content: Mapping[str, Any], format_version: int) -> None:
+    text = json.dumps({"format_version": format_version, **content}, ensure_ascii=False)
+    path.write_text(f"{text}\n", encoding="utf-8")
+
+
+def read_json(path: Path, format_version: int) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        is_newer = content.pop("format_version") > format_version
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise unreadable(path, error) from error
+    if is_newer:
+        raise FunckError(f"{path} was written by a newer funck-tf. Upgrade to read it.")
+    return content
+
+
+def unreadable(path: Path, error: Exception) -> FunckError:
+    cause = error.strerror if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
+    return FunckError(f"Can't read {path} ({cause}). Give a version that funck-tf exported.")

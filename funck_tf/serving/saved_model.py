@@ -1,0 +1,71 @@
+"""Write signatures as a SavedModel whose inputs have exactly the columns' names."""
+
+import keyword
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from funck_tf.serving.signatures import CLASSIFY, Signature, Tensors
+
+
+def write_saved_model(
+    folder: Path, signatures: Mapping[str, Signature], resources: Iterable[object]
+) -> None:
+    # With `tf.saved_model.save`, the server would load the model and then miss its variables.
+    archive = keras.export.ExportArchive()
+    for resource in resources:
+        archive.track(resource)
+    columns = {name: _add_endpoint(archive, name, found) for name, found in signatures.items()}
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    archive.write_out(str(folder), options=options, verbose=False)
+    _correct_signature_defs(folder, columns)
+
+
+def argument_names(columns: Iterable[str]) -> dict[str, str]:
+    """The column behind each argument name. TensorFlow needs distinct ASCII identifiers."""
+    arguments: dict[str, str] = {}
+    taken = {"self"}
+    for column in columns:
+        name = re.sub(r"\W", "_", column, flags=re.ASCII)
+        name = name if name[:1].isalpha() else f"column_{name}"
+        while name.lower() in taken or keyword.iskeyword(name):
+            name += "_"
+        taken.add(name.lower())
+        arguments[name] = column
+    return arguments
+
+
+def _add_endpoint(
+    archive: keras.export.ExportArchive, name: str, signature: Signature
+) -> dict[str, str]:
+    arguments = argument_names(spec.name for spec in signature.inputs)
+
+    def endpoint(tensors: Sequence[tf.Tensor]) -> Tensors:
+        return signature.function(dict(zip(arguments.values(), tensors, strict=True)))
+
+    specs = zip(signature.inputs, arguments, strict=True)
+    archive.add_endpoint(name, endpoint, [[tf.TensorSpec(s.shape, s.dtype, n) for s, n in specs]])
+    return arguments
+
+
+def _correct_signature_defs(folder: Path, columns: Mapping[str, Mapping[str, str]]) -> None:
+    """Set what the server reads and TensorFlow 2 can't write: any input name, and a method."""
+    path = folder / tf.saved_model.SAVED_MODEL_FILENAME_PB
+    saved = saved_model_pb2.SavedModel.FromString(path.read_bytes())
+    for name, column_of in columns.items():
+        definition = saved.meta_graphs[0].signature_def[name]
+        tensors = {
+            column_of[key]: info.SerializeToString() for key, info in definition.inputs.items()
+        }
+        definition.inputs.clear()
+        for column, info in tensors.items():
+            definition.inputs[column].ParseFromString(info)
+        if name == CLASSIFY:
+            definition.method_name = tf.saved_model.CLASSIFY_METHOD_NAME
+    path.write_bytes(saved.SerializeToString(deterministic=True))
+    # It is optional, and describes the file as it was.
+    (folder / "fingerprint.pb").unlink(missing_ok=True)

@@ -1,0 +1,99 @@
+"""Run an export as TF Serving does: in a Session, through the SignatureDefs' tensor names.
+
+`tf.saved_model.load` accepts exports that fail in the server, and this loader doesn't. The file
+imports nothing from the package, so that it also runs as a script in a fresh process:
+
+    python session.py REPEATS OUTPUT_FOLDER EXPORT...
+"""
+
+import sys
+
+if __name__ == "__main__":
+    # A server has none of these. TensorFlow also starts sooner without Keras.
+    for absent in ("funck_tf", "keras", "tf_keras", "tensorflow_probability"):
+        sys.modules[absent] = None  # type: ignore[assignment]
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+WARMUP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
+
+Arrays = dict[str, np.ndarray]
+
+
+class LoadedExport:
+    """One version in a Session. Use it in a `with` block."""
+
+    def __init__(self, folder: Path) -> None:
+        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        with self._session.graph.as_default():
+            loader = tf.compat.v1.saved_model.load
+            # The wrapper only adds a notice that the function is deprecated.
+            load = getattr(loader, "__wrapped__", loader)
+            self.meta_graph = load(self._session, [tf.saved_model.SERVING], str(folder))
+        self.signatures = {
+            name: definition
+            for name, definition in self.meta_graph.signature_def.items()
+            if definition.inputs
+        }
+
+    def run(self, signature: str, feeds: Mapping[str, Any]) -> Arrays:
+        definition = self.signatures[signature]
+        return self._session.run(
+            {name: output.name for name, output in definition.outputs.items()},
+            {tensor.name: feeds[name] for name, tensor in definition.inputs.items()},
+        )
+
+    def __enter__(self) -> "LoadedExport":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._session.close()
+
+
+def warmup_requests(folder: Path) -> Iterator[tuple[str, Arrays]]:
+    """The signature and the inputs of each warm-up record."""
+    for record in tf.data.TFRecordDataset(str(folder / WARMUP_FILE)).as_numpy_iterator():
+        log = prediction_log_pb2.PredictionLog.FromString(record)
+        if log.HasField("classify_log"):
+            request = log.classify_log.request
+            examples = [row.SerializeToString() for row in request.input.example_list.examples]
+            feeds = {tf.saved_model.CLASSIFY_INPUTS: np.array(examples, object)}
+        else:
+            request = log.predict_log.request
+            feeds = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
+        yield request.model_spec.signature_name, feeds
+
+
+def replay(folder: Path, repeats: int) -> Arrays:
+    """Answer each warm-up request, and each signature's last one `repeats` times.
+
+    The keys are "signature.output", and the arrays have the shape (repeats, rows, width).
+    """
+    answers = {}
+    with LoadedExport(folder) as export:
+        last = {}
+        for signature, feeds in warmup_requests(folder):
+            export.run(signature, feeds)
+            last[signature] = feeds
+        for signature, feeds in last.items():
+            # In two requests, so that noise which repeats from one to the next shows.
+            half = {name: np.concatenate([cells] * (repeats // 2)) for name, cells in feeds.items()}
+            first, second = export.run(signature, half), export.run(signature, half)
+            for name in first:
+                both = np.concatenate([first[name], second[name]])
+                both = both.reshape(repeats, -1, both.shape[-1])
+                is_text = both.dtype == object
+                answers[f"{signature}.{name}"] = both[:1].astype(bytes) if is_text else both
+    return answers
+
+
+if __name__ == "__main__":
+    for number, path in enumerate(sys.argv[3:]):
+        answers: dict[str, Any] = replay(Path(path), int(sys.argv[1]))
+        np.savez(Path(sys.argv[2], f"{number}.npz"), **answers)

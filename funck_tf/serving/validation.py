@@ -1,0 +1,135 @@
+"""Load a staged export in a fresh process, replay its warm-up, and compare it with the model."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError
+from funck_tf.models.base import InvariantModel
+from funck_tf.serving import session
+from funck_tf.serving.session import Arrays
+
+TIMEOUT_SECONDS = 600
+# Fresh draws can only be compared in distribution, so each row is answered many times.
+MOST_REPEATS, FEWEST_REPEATS, CELLS_PER_SIGNATURE = 2_048, 256, 2**22
+# If both sides have one distribution, their differences d are symmetric, and then
+# P(|sum d| > t * sqrt(sum d^2)) <= 2 exp(-t^2 / 2) whatever that distribution is: 1e-12 here.
+STANDARD_ERRORS = 7.5
+ROUNDING = 1e-3
+
+
+def validate(
+    folder: Path,
+    model: InvariantModel,
+    rows: Table,
+    signatures: Collection[str],
+    *,
+    id_column: str | None,
+    key: str | bytes | None,
+) -> None:
+    """Raise unless each signature answers the warm-up `rows` as the model does."""
+    width = max(model.preprocessing.layout.input_width, model.latent_dim, model.class_count)
+    repeats = np.clip(CELLS_PER_SIGNATURE // (len(rows) * width), FEWEST_REPEATS, MOST_REPEATS)
+    (served,) = replay_in_fresh_process([folder], int(repeats) // 2 * 2)
+    if problems := differences(served, model, rows, signatures, id_column=id_column, key=key):
+        raise FunckError(
+            f"The export doesn't behave like the model, so nothing was pushed: "
+            f"{'; '.join(problems)}. If the encoder has a body of your own, make it give the same "
+            "result in a tf.function, in any batch."
+        )
+
+
+def replay_in_fresh_process(folders: Sequence[Path], repeats: int) -> list[Arrays]:
+    """`session.replay` of each export, where nothing that this process has loaded can help it."""
+    with tempfile.TemporaryDirectory() as answers:
+        # -P keeps the script's neighbours from shadowing other modules.
+        command = [
+            sys.executable,
+            "-P",
+            session.__file__,
+            str(repeats),
+            answers,
+            *map(str, folders),
+        ]
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "2"}
+        try:
+            subprocess.run(
+                command, env=environment, capture_output=True, timeout=TIMEOUT_SECONDS, check=True
+            )
+        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+            last_words = (error.stderr or b"").decode(errors="replace").strip()[-1500:]
+            raise FunckError(
+                "The export failed in a fresh process, so nothing was pushed. If the encoder has "
+                "a body of your own, build it from TensorFlow operations, with no Python "
+                f"callbacks. The process ended with:\n{last_words or error}"
+            ) from error
+        return [_read(Path(answers, f"{number}.npz")) for number in range(len(folders))]
+
+
+def differences(
+    served: Arrays,
+    model: InvariantModel,
+    rows: Table,
+    signatures: Collection[str],
+    *,
+    id_column: str | None = None,
+    key: str | bytes | None = None,
+) -> list[str]:
+    """How the answers of `session.replay` depart from the model's own."""
+    answered = {name.split(".")[0] for name in served}
+    problems = [f"{name} has no warm-up request" for name in signatures if name not in answered]
+    repeats = max(map(len, served.values()))
+    expected = _expected(model, rows, repeats, id_column, key)
+    is_fresh = model.is_stochastic and key is None
+    for name, answers in served.items():
+        output = name.split(".")[1]
+        if not _alike(answers, expected[output]):
+            problems.append(f"{name} has other values")
+        elif output == "z" and is_fresh and np.array_equal(*np.split(answers, 2)):
+            problems.append(f"{name} repeats its noise")
+    return problems
+
+
+def _expected(
+    model: InvariantModel, rows: Table, repeats: int, id_column: str | None, key: str | bytes | None
+) -> Arrays:
+    posterior = model.posterior(rows)
+    mean, stddev = posterior.mean().numpy(), posterior.stddev().numpy()
+    shape = (repeats, *mean.shape)
+    if key is None:
+        z = mean + stddev * np.random.default_rng().standard_normal(shape, np.float32)
+    else:
+        z = model.encode(rows, id_column=id_column, key=key)
+    outputs = {"z": z, "mean": mean, "stddev": stddev}
+    outputs = {name: np.broadcast_to(values, shape) for name, values in outputs.items()}
+    if target := model.predicted_target:
+        draws = outputs["z"].reshape(-1, model.latent_dim)
+        s = model.condition(np.full(len(draws), UNKNOWN, np.int32), "half")
+        scores = model.predictive(draws, s).probs_parameter().numpy()
+        outputs["scores"] = scores.reshape(repeats, len(rows), -1)
+        outputs["classes"] = np.tile([c.encode() for c in target.categories], (1, len(rows), 1))
+    return outputs
+
+
+def _alike(served: np.ndarray, expected: np.ndarray) -> bool:
+    """Whether each cell has the same centre and spread on both sides, over the repeats."""
+    if served.shape != expected.shape or served.dtype.kind == "S":
+        return np.array_equal(served, expected)
+    served, expected = served.astype(np.float64), expected.astype(np.float64)
+    centre = (served + expected).mean(axis=0) / 2
+    gaps = np.stack([served - expected, np.abs(served - centre) - np.abs(expected - centre)], 1)
+    chance = STANDARD_ERRORS * np.sqrt(np.square(gaps).sum(axis=0)) / len(gaps)
+    rounding = ROUNDING * (1 + np.abs(centre))
+    return bool(np.all(np.abs(gaps.mean(axis=0)) <= np.maximum(chance, rounding)))
+
+
+def _read(path: Path) -> Arrays:
+    with np.load(path) as arrays:
+        return dict(arrays)

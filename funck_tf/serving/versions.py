@@ -1,0 +1,74 @@
+"""The numbered folders under a base path.
+
+TF Serving loads any child whose name is a number, at once and without checking that it is whole.
+So a version is written under a name that is no number, and appears by one rename.
+"""
+
+import errno
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from funck_tf.errors import FunckError
+from funck_tf.outputs import StrPath
+
+
+def base_path(base_dir: StrPath) -> Path:
+    """`base_dir`, if versions can be pushed into it."""
+    if "://" in str(base_dir):
+        raise FunckError(
+            f"{base_dir} isn't a local folder, and only a local rename is atomic. Export to a "
+            "local folder, then copy the version."
+        )
+    base = Path(base_dir)
+    if base.exists() and not base.is_dir():
+        raise FunckError(f"{base} is a file. Name a folder for the numbered versions.")
+    if is_version(base):
+        raise FunckError(
+            f"{base} is one version of a model. Name the folder that holds the numbered versions."
+        )
+    return base
+
+
+def is_version(folder: Path) -> bool:
+    return (folder / "saved_model.pb").is_file()
+
+
+def latest_version(base: Path) -> Path | None:
+    """The version with the highest number, which a server serves unless it is told otherwise."""
+    children = base.iterdir() if base.is_dir() else ()
+    numbered = [child for child in children if child.name.isascii() and child.name.isdecimal()]
+    return max(numbered, key=lambda child: int(child.name), default=None)
+
+
+@contextmanager
+def staged_version(base: Path) -> Iterator[Path]:
+    """A path under `base` that no server looks at. Whatever isn't pushed is removed."""
+    base.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".funck-staging-", dir=base) as scratch:
+        yield Path(scratch, "draft")
+
+
+def push(draft: Path, base: Path, *, after: Path | None) -> Path | None:
+    """Make `draft` the version that follows `after`. None if another push got there first."""
+    _flush(draft)
+    if latest_version(base) != after:
+        return None
+    version = base / str(int(after.name) + 1 if after else 1)
+    try:
+        draft.rename(version)  # never replaces a folder that has anything in it
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+            return None
+        raise
+    return version
+
+
+def _flush(folder: Path) -> None:
+    """After a power cut, the rename mustn't be on the disk without the files."""
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())

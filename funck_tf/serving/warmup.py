@@ -1,0 +1,72 @@
+"""Warm-up requests. They are made up from the schema, so an export holds nobody's row."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from funck_tf.data.columns import Numeric, SensitiveColumn
+from funck_tf.data.schema import Schema
+from funck_tf.data.table import Table
+from funck_tf.layers.preprocessing import original_units
+from funck_tf.serving.examples import to_examples
+from funck_tf.serving.inputs import Column, Feeds, Input, columns_by_name
+from funck_tf.serving.session import WARMUP_FILE
+from funck_tf.serving.signatures import CLASSIFY, Signature
+
+ROWS = 8
+
+
+def made_up_rows(schema: Schema, inputs: Sequence[Input]) -> Table:
+    """Plausible rows. The last has every cell missing, and the one before has new categories."""
+    random, columns = np.random.default_rng(0), columns_by_name(schema)
+    ids = np.array([f"made-up-{row}" for row in range(ROWS)], object)
+    return Table.of(
+        {s.name: _cells(columns[s.name], random) if s.name in columns else ids for s in inputs}
+    )
+
+
+def write_warmup(folder: Path, signatures: Mapping[str, Signature], feeds: Feeds) -> None:
+    """For each signature, a request of one row and a request of all of `feeds`."""
+    path = folder / WARMUP_FILE
+    path.parent.mkdir(exist_ok=True)
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for rows in (1, ROWS):
+            head = {name: cells[:rows] for name, cells in feeds.items()}
+            for name, signature in signatures.items():
+                writer.write(_log(name, signature, head).SerializeToString())
+
+
+def _log(name: str, signature: Signature, feeds: Feeds) -> prediction_log_pb2.PredictionLog:
+    log = prediction_log_pb2.PredictionLog()
+    request = log.classify_log.request if name == CLASSIFY else log.predict_log.request
+    request.model_spec.signature_name = name
+    if name == CLASSIFY:
+        request.input.example_list.examples.extend(to_examples(feeds))
+        return log
+    if signature.takes_examples:
+        serialized = [example.SerializeToString() for example in to_examples(feeds)]
+        feeds = {signature.inputs[0].name: np.array(serialized, object)}
+    for spec in signature.inputs:
+        request.inputs[spec.name].CopyFrom(tf.make_tensor_proto(feeds[spec.name], spec.dtype))
+    return log
+
+
+def _cells(column: Column, random: np.random.Generator) -> np.ndarray:
+    if isinstance(column, Numeric):
+        numbers = _numbers(column, random)
+        numbers[-1] = np.nan
+        return column.restore(numbers)
+    if isinstance(column, SensitiveColumn) and column.cuts:
+        return np.append(np.resize([column.cuts[0] - 1, *column.cuts], ROWS - 1), np.nan)
+    known = np.resize(random.permutation(np.array(column.categories, object)), ROWS - 2)
+    return np.append(known, ["a made-up category", ""])
+
+
+def _numbers(column: Numeric, random: np.random.Generator) -> np.ndarray:
+    shape = (ROWS, column.width)
+    if column.mean:
+        return original_units(column, random.standard_normal(shape))
+    return random.integers(2 if column.kind == "binary" else 5, size=shape).astype(float)
