@@ -34,7 +34,8 @@ class Preprocessing(keras.layers.Layer):
         self.layout = FeatureLayout(schema)
         categorical = self.layout.categorical
         self._categories = CategoryLookup(
-            [column.categories for column in categorical], [c.has_other for c in categorical]
+            [column.categories for column in categorical] or [[]],  # a table can't be empty
+            [column.has_other for column in categorical],
         )
         self._groups = GroupLookup(schema.sensitive)
         self.built = True
