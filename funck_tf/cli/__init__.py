@@ -20,6 +20,7 @@ COMMANDS = {
     "audit": "measure what an encoder's output keeps and reveals",
     "sweep": "train and audit a grid of settings",
     "export": "validate a model and push it as the next version for TF Serving",
+    "drift": "compare new rows with those that an exported model was trained on",
 }
 MISTAKE, INTERRUPTED = 2, 130
 

@@ -1,15 +1,19 @@
 """Export a model as the next version under a TF Serving base path."""
 
-import warnings
 from pathlib import Path
+from typing import Any
 
-from funck_tf.errors import FunckWarning
-from funck_tf.evaluation import Report
+from funck_tf.data.messages import notify, quoted
+from funck_tf.errors import FunckError
+from funck_tf.evaluation import Report, audit
 from funck_tf.models.base import InvariantModel
+from funck_tf.models.inference import check_keyed
 from funck_tf.outputs import StrPath
-from funck_tf.serving import versions
+from funck_tf.serving import blessing, succession, versions
+from funck_tf.serving.card import write_card
 from funck_tf.serving.inputs import read_feeds, served_inputs
 from funck_tf.serving.manifest import REPORT_FILE, SCHEMA_FILE, Manifest, latent_space
+from funck_tf.serving.profile import Profile
 from funck_tf.serving.saved_model import write_saved_model
 from funck_tf.serving.signatures import ServedEncoder
 from funck_tf.serving.validation import validate
@@ -20,32 +24,127 @@ def export_saved_model(
     model: InvariantModel,
     base_dir: StrPath,
     *,
+    data: Any = None,
     report: Report | None = None,
+    training_data: Any = None,
+    min_accuracy: float | None = None,
+    max_gap: float | None = None,
+    max_attacker_auc: float | None = None,
+    max_certified_gap: float | None = None,
+    no_worse: bool = False,
     posterior: bool = False,
     id_column: str | None = None,
     key: str | bytes | None = None,
 ) -> Path:
-    """Write, validate and push the next version, and return its folder."""
+    """Bless, write, validate and push the next version of `base_dir`, and return its folder.
+
+    Args:
+        data: rows that neither training nor model selection saw, to audit the model on.
+        report: an audit of this model, in place of `data`.
+        training_data: the rows whose histograms are stored for `check_drift`. Default: `data`.
+        min_accuracy, max_gap, max_attacker_auc, max_certified_gap: limits on the audit's headline.
+        no_worse: refuse a model that does clearly worse on `data` than the latest version.
+        posterior: also serve the mean, which reveals far more about s than a draw does.
+        id_column, key: serve the draws of `model.encode(id_column=, key=)`, not fresh ones. The
+            export must then be guarded like the key.
+
+    Raises:
+        NotBlessedError: the model missed a limit. No version appears after any error.
+    """
     base = versions.base_path(base_dir)
+    limits = blessing.Limits(
+        min_accuracy=min_accuracy,
+        max_gap=max_gap,
+        max_attacker_auc=max_attacker_auc,
+        max_certified_gap=max_certified_gap,
+    )
+    _check_model(model, id_column, key)
+    _check_evidence(model, data, report, limits, no_worse)
+    table = None if data is None else model.schema.table(data)
+    reference = table if training_data is None else model.schema.table(training_data)
+    profile = None if reference is None else Profile.of(model.schema, reference)
+    report = report if table is None else audit(model, table)
+    checks = limits.check(report) if report else []
+    blessing.require(checks)
+
+    with versions.staged_version(base) as draft:
+        manifest = write_version(draft, model, posterior=posterior, id_column=id_column, key=key)
+        if report:
+            report.save(draft / REPORT_FILE)
+        if profile:
+            profile.save(draft)
+        validate(draft, model, key=key)
+        # If another push wins the race, its version becomes the one to compare with.
+        while True:
+            served, comparisons = versions.latest_version(base), []
+            if served and no_worse and report and table:
+                comparisons = succession.compare_with_served(report, model.schema, table, served)
+                blessing.require(comparisons)
+            if served:
+                succession.warn_of_changes(manifest, served)
+            write_card(draft, model, manifest, report, checks + comparisons)
+            if version := versions.push(draft, base, after=served):
+                return version
+
+
+def write_version(
+    folder: Path,
+    model: InvariantModel,
+    *,
+    posterior: bool = False,
+    id_column: str | None = None,
+    key: str | bytes | None = None,
+) -> Manifest:
+    """Write the SavedModel with its warm-up, schema and manifest, and check none of it."""
     inputs = served_inputs(model, id_column)
     encoder = ServedEncoder(model, inputs, id_column=id_column, key=key)
     signatures = encoder.signatures(posterior=posterior)
-    with versions.staged_version(base) as draft, warnings.catch_warnings():
-        warnings.simplefilter("ignore", FunckWarning)
-        write_saved_model(draft, signatures, encoder.resources)
-        rows = made_up_rows(model.schema, inputs)
-        write_warmup(draft, signatures, read_feeds(model.schema, inputs, rows))
-        Manifest(
-            model=model.describe(),
-            signatures=tuple(signatures),
-            inputs=inputs,
-            id_column=id_column,
-            latent_space=latent_space(model),
-        ).save(draft)
-        model.schema.save(draft / SCHEMA_FILE)
-        if report:
-            report.save(draft / REPORT_FILE)
-        validate(draft, model, rows, signatures, id_column=id_column, key=key)
-        while not (version := versions.push(draft, base, after=versions.latest_version(base))):
-            pass
-    return version
+    write_saved_model(folder, signatures, encoder.resources)
+    rows = made_up_rows(model.schema, inputs)
+    write_warmup(folder, signatures, read_feeds(model.schema, inputs, rows))
+    model.schema.save(folder / SCHEMA_FILE)
+    manifest = Manifest(
+        model=model.describe(),
+        signatures=tuple(signatures),
+        inputs=inputs,
+        id_column=id_column,
+        latent_space=latent_space(model),
+    )
+    manifest.save(folder)
+    return manifest
+
+
+def _check_model(model: InvariantModel, id_column: str | None, key: str | bytes | None) -> None:
+    if not isinstance(model, InvariantModel):
+        raise FunckError(
+            f"Expected one of funck-tf's models, got {type(model).__name__}. "
+            "load_model(path) opens a stored one."
+        )
+    method = type(model).__name__
+    if id_column is not None or key is not None:
+        if not model.is_stochastic:
+            raise FunckError(f"{method} has no noise to key. Leave out the id column and the key.")
+        check_keyed(id_column, key, seed=None, mean=False)
+    if not model.is_stochastic:
+        notify(f"{method} has no noise, so the served z is its mean and has no certificate.")
+    if model.encoder_sees_sensitive:
+        names = quoted(model.schema.sensitive.names)
+        notify(f"The encoder of {method} reads {names}, so every request must carry it.")
+
+
+def _check_evidence(
+    model: InvariantModel, data: Any, report: Report | None, limits: blessing.Limits, no_worse: bool
+) -> None:
+    if data is None and (no_worse or (limits.given and report is None)):
+        raise FunckError(
+            f"{'no_worse' if no_worse else 'A limit'} needs rows to measure the model on. Pass "
+            "data= with rows that training didn't see."
+        )
+    if report is None:
+        return
+    if data is not None:
+        raise FunckError("Pass data= to audit the model now, or report=, but not both.")
+    if not isinstance(report, Report) or report.subject.model != model.describe():
+        raise FunckError("report isn't an audit of this model. Pass audit(model, test).")
+    if report.subject.released == "mean":
+        raise FunckError("report judges the mean, and a draw is served. Audit without mean=True.")

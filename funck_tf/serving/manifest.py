@@ -25,7 +25,7 @@ CARD_FILE = EXTRAS / "model_card.md"
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """`latent_space` is equal for two exports just when they give each row the same p(z | x)."""
+    """Two exports with one `latent_space` give each row the same p(z | x)."""
 
     model: dict[str, Any]
     signatures: tuple[str, ...]

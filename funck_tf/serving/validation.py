@@ -4,17 +4,20 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from funck_tf.data.columns import UNKNOWN
 from funck_tf.data.table import Table
-from funck_tf.errors import FunckError
+from funck_tf.errors import FunckError, FunckWarning
 from funck_tf.models.base import InvariantModel
 from funck_tf.serving import session
+from funck_tf.serving.manifest import Manifest
 from funck_tf.serving.session import Arrays
+from funck_tf.serving.warmup import ROWS, made_up_rows
 
 TIMEOUT_SECONDS = 600
 # Fresh draws can only be compared in distribution, so each row is answered many times.
@@ -25,20 +28,12 @@ STANDARD_ERRORS = 7.5
 ROUNDING = 1e-3
 
 
-def validate(
-    folder: Path,
-    model: InvariantModel,
-    rows: Table,
-    signatures: Collection[str],
-    *,
-    id_column: str | None,
-    key: str | bytes | None,
-) -> None:
-    """Raise unless each signature answers the warm-up `rows` as the model does."""
+def validate(folder: Path, model: InvariantModel, *, key: str | bytes | None = None) -> None:
+    """Raise unless each signature answers its warm-up requests as the model does."""
     width = max(model.preprocessing.layout.input_width, model.latent_dim, model.class_count)
-    repeats = np.clip(CELLS_PER_SIGNATURE // (len(rows) * width), FEWEST_REPEATS, MOST_REPEATS)
+    repeats = np.clip(CELLS_PER_SIGNATURE // (ROWS * width), FEWEST_REPEATS, MOST_REPEATS)
     (served,) = replay_in_fresh_process([folder], int(repeats) // 2 * 2)
-    if problems := differences(served, model, rows, signatures, id_column=id_column, key=key):
+    if problems := differences(served, model, Manifest.load(folder), key=key):
         raise FunckError(
             f"The export doesn't behave like the model, so nothing was pushed: "
             f"{'; '.join(problems)}. If the encoder has a body of your own, make it give the same "
@@ -74,19 +69,15 @@ def replay_in_fresh_process(folders: Sequence[Path], repeats: int) -> list[Array
 
 
 def differences(
-    served: Arrays,
-    model: InvariantModel,
-    rows: Table,
-    signatures: Collection[str],
-    *,
-    id_column: str | None = None,
-    key: str | bytes | None = None,
+    served: Arrays, model: InvariantModel, manifest: Manifest, *, key: str | bytes | None = None
 ) -> list[str]:
     """How the answers of `session.replay` depart from the model's own."""
     answered = {name.split(".")[0] for name in served}
-    problems = [f"{name} has no warm-up request" for name in signatures if name not in answered]
-    repeats = max(map(len, served.values()))
-    expected = _expected(model, rows, repeats, id_column, key)
+    problems = [f"{name} has no warm-up" for name in manifest.signatures if name not in answered]
+    rows, repeats = made_up_rows(model.schema, manifest.inputs), max(map(len, served.values()))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FunckWarning)  # about the gaps in the made-up rows
+        expected = _expected(model, rows, repeats, manifest.id_column, key)
     is_fresh = model.is_stochastic and key is None
     for name, answers in served.items():
         output = name.split(".")[1]

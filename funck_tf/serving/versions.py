@@ -43,6 +43,14 @@ def latest_version(base: Path) -> Path | None:
     return max(numbered, key=lambda child: int(child.name), default=None)
 
 
+def find_version(export: StrPath) -> Path:
+    """`export` if it is a version, and its latest version if it is a base folder."""
+    version = Path(export) if is_version(Path(export)) else latest_version(Path(export))
+    if version is None:
+        raise FunckError(f"{export} holds no exported model. Name a folder that an export wrote.")
+    return version
+
+
 @contextmanager
 def staged_version(base: Path) -> Iterator[Path]:
     """A path under `base` that no server looks at. Whatever isn't pushed is removed."""

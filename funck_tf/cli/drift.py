@@ -1,0 +1,35 @@
+"""`funck drift`: compare new rows with those that an exported model was trained on."""
+
+from argparse import ArgumentParser, Namespace
+
+from funck_tf.cli import inputs
+from funck_tf.serving.versions import find_version
+
+DRIFTED = 1
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = f"The exit status is {DRIFTED} if a column has drifted."
+    parser.add_argument("export", metavar="EXPORT", help="a version, or a folder of versions")
+    parser.add_argument("data", metavar="DATA", help=inputs.DATA_HELP)
+    parser.add_argument(
+        "--max-distance",
+        metavar="X",
+        type=float,
+        default=0.1,
+        help="the total variation distance to let pass (%(default)s)",
+    )
+    inputs.add_reading_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    version = find_version(arguments.export)
+    data = inputs.read_data(arguments, arguments.data)
+
+    from funck_tf.serving.drift import check_drift
+
+    found = check_drift(version, data, max_distance=arguments.max_distance)
+    print(found.reset_index().to_string(index=False, float_format="{:.3f}".format))
+    drifted = int(found["drifted"].sum())
+    print(f"\n{drifted:,} of {len(found):,} columns have drifted.")
+    return DRIFTED if drifted else 0

@@ -1,0 +1,76 @@
+"""`funck export`: bless a model, validate its SavedModel and push it as the next version."""
+
+from argparse import ArgumentParser, Namespace
+
+from funck_tf.cli import console, inputs
+from funck_tf.errors import FunckError
+from funck_tf.serving.blessing import FIGURES, Limits, NotBlessedError
+from funck_tf.serving.versions import base_path
+
+REFUSED = 1
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=inputs.MODEL_HELP)
+    parser.add_argument("base_dir", metavar="BASE_DIR", help="the folder of numbered versions")
+    parser.add_argument("--data", metavar="DATA", help="rows that training didn't see, to audit on")
+    parser.add_argument(
+        "--training-data", metavar="DATA", help="rows for `funck drift` to compare with (--data)"
+    )
+    parser.add_argument(
+        "--posterior", action="store_true", help="also serve the mean, which reveals far more"
+    )
+    parser.add_argument("--id", metavar="COL", help="serve one draw for each record id in COL")
+    inputs.add_key_option(parser)
+    limits = parser.add_argument_group(f"limits on --data (exit status {REFUSED} if one is missed)")
+    for name, figure in FIGURES.items():
+        end = "lowest" if figure.higher_is_better else "highest"
+        flag, words = f"--{name.replace('_', '-')}", figure.label[0].lower() + figure.label[1:]
+        limits.add_argument(flag, metavar="X", type=float, help=f"the {end} {words} to accept")
+    limits.add_argument(
+        "--no-worse", action="store_true", help="refuse what the latest version clearly beats"
+    )
+    inputs.add_reading_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    base = base_path(arguments.base_dir)
+    limits = Limits(**{name: getattr(arguments, name) for name in FIGURES}).given
+    if arguments.data is None and (limits or arguments.no_worse):
+        raise FunckError("A limit needs rows to measure the model on. Add --data with unseen rows.")
+    key = _key(arguments)
+    data, training_data = (
+        None if source is None else inputs.read_data(arguments, source)
+        for source in (arguments.data, arguments.training_data)
+    )
+    model = inputs.open_model(arguments.model)
+
+    from funck_tf.serving.export import export_saved_model
+
+    try:
+        version = export_saved_model(
+            model,
+            base,
+            data=data,
+            training_data=training_data,
+            no_worse=arguments.no_worse,
+            posterior=arguments.posterior,
+            id_column=arguments.id,
+            key=key,
+            **limits,
+        )
+    except NotBlessedError as refusal:
+        console.tell(f"funck: {refusal}")
+        return REFUSED
+    print(version)
+    return 0
+
+
+def _key(arguments: Namespace) -> str | None:
+    if arguments.id is None:
+        if arguments.key_file:
+            raise FunckError("--key-file is for draws by record id. Add --id with the id column.")
+        return None
+    if (key := inputs.secret_key(arguments)) is None:
+        raise FunckError(f"--id needs a secret key. Set {inputs.KEY_VARIABLE}, or pass --key-file.")
+    return key

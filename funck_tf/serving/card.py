@@ -1,0 +1,62 @@
+"""The model card that travels with a version."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from funck_tf.data.columns import Numeric, SensitiveColumn
+from funck_tf.evaluation import Report
+from funck_tf.models.base import InvariantModel
+from funck_tf.serving.blessing import FIGURES, Check
+from funck_tf.serving.inputs import Column, columns_by_name
+from funck_tf.serving.manifest import CARD_FILE, Manifest
+
+_HOLDS = {
+    "numeric": "a number",
+    "date": "days since 1970-01-01 UTC",
+    "count": "a count",
+    "binary": "0 or 1",
+}
+
+
+def write_card(
+    version: Path,
+    model: InvariantModel,
+    manifest: Manifest,
+    report: Report | None,
+    checks: Sequence[Check],
+) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("funck_tf.serving", "."),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["code"] = code
+    card = environment.get_template("model_card.md.jinja").render(
+        model=model,
+        manifest=manifest,
+        holds={name: _holds(column) for name, column in columns_by_name(model.schema).items()},
+        report=report,
+        figures=FIGURES.values(),
+        checks=checks,
+    )
+    (version / CARD_FILE).write_text(card, encoding="utf-8")
+
+
+def code(text: object) -> str:
+    """A Markdown code span, inside which no text of the user's can act as markup."""
+    # As in JSON, with escapes for what could end the span, the line or a table's cell.
+    escaped = json.dumps(str(text), ensure_ascii=False)[1:-1]
+    return "`" + re.sub("[`|]", lambda found: f"\\u{ord(found[0]):04x}", escaped) + "`"
+
+
+def _holds(column: Column) -> str:
+    if isinstance(column, Numeric):
+        return _HOLDS[column.kind]
+    if isinstance(column, SensitiveColumn) and column.cuts:
+        return _HOLDS["numeric"]
+    return f"one of {len(column.categories):,} categories"
