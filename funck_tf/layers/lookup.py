@@ -27,8 +27,11 @@ class CategoryLookup:
     def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
         """Codes of shape (rows, columns)."""
         text = tf.stack([as_text(column) for column in columns], axis=1)
-        text = tf.strings.lower(tf.strings.strip(text), encoding="utf-8")
-        keys = tf.strings.regex_replace(text, WHOLE_NUMBER, r"\1")
+        # Unicode lower-casing is the slowest step in serving, so each spelling goes through once.
+        spellings, positions = tf.unique(tf.reshape(text, [-1]))
+        spellings = tf.strings.lower(tf.strings.strip(spellings), encoding="utf-8")
+        spellings = tf.strings.regex_replace(spellings, WHOLE_NUMBER, r"\1")
+        keys = tf.gather(spellings, tf.reshape(positions, [-1, len(columns)]))
         codes = self.table.lookup(tf.constant(self._prefixes) + keys)
         return tf.where(codes < UNKNOWN, self._unlisted, codes)
 
