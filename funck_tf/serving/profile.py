@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +77,7 @@ def bin_name(column: Column, position: int, number: int) -> str:
         ends = [str(moment) for moment in column.restore(edges).astype("datetime64[m]")]
     else:
         ends = [f"{edge:.4g}" for edge in edges]
-    inner = [f"values from {low} to {high}" for low, high in zip(ends, ends[1:], strict=False)]
+    inner = [f"values from {low} to {high}" for low, high in pairwise(ends)]
     return [f"values below {ends[0]}", *inner, f"values above {ends[-1]}", "missing cells"][number]
 
 

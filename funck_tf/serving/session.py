@@ -41,13 +41,17 @@ class LoadedExport:
             for name, definition in self.meta_graph.signature_def.items()
             if definition.inputs
         }
+        self._tensors = {
+            name: (self._find(definition.inputs), self._find(definition.outputs))
+            for name, definition in self.signatures.items()
+        }
 
     def run(self, signature: str, feeds: Mapping[str, Any]) -> Arrays:
-        definition = self.signatures[signature]
-        return self._session.run(
-            {name: output.name for name, output in definition.outputs.items()},
-            {tensor.name: feeds[name] for name, tensor in definition.inputs.items()},
-        )
+        inputs, outputs = self._tensors[signature]
+        return self._session.run(outputs, {inputs[name]: feeds[name] for name in inputs})
+
+    def _find(self, infos: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        return {key: self._session.graph.get_tensor_by_name(i.name) for key, i in infos.items()}
 
     def __enter__(self) -> "LoadedExport":
         return self

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from funck_tf.errors import FunckError
 from funck_tf.outputs import StrPath
+from funck_tf.serving.manifest import EXTRAS
 
 
 def base_path(base_dir: StrPath) -> Path:
@@ -33,7 +34,7 @@ def base_path(base_dir: StrPath) -> Path:
 
 
 def is_version(folder: Path) -> bool:
-    return (folder / "saved_model.pb").is_file()
+    return (folder / "saved_model.pb").is_file() or (folder / EXTRAS).is_dir()
 
 
 def latest_version(base: Path) -> Path | None:

@@ -1,0 +1,185 @@
+"""What is written, checked through the loader that the server uses."""
+
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import funck_tf as funck
+from funck_tf.methods import CLASS_NAMES, method_class
+from funck_tf.serving import session, validation
+from funck_tf.serving.examples import to_examples
+from funck_tf.serving.export import write_version
+from funck_tf.serving.inputs import read_feeds
+from funck_tf.serving.manifest import Manifest
+
+KEY = "a key of the tests, long enough"
+REPEATS = 512
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::funck_tf.FunckWarning"),
+    pytest.mark.xdist_group("saved_model"),
+]
+
+
+@pytest.fixture(scope="module")
+def written(synthetic, awkward, tmp_path_factory):
+    """(model, folder, key) by name: every method, and a keyed VFAE on the awkward table."""
+    keras.utils.set_random_seed(0)  # must not reach the served noise
+    root, found = tmp_path_factory.mktemp("written"), {}
+    for method in CLASS_NAMES:
+        model = method_class(method)(synthetic[3], latent_dim=4)
+        model.compile("adam")
+        model.optimizer.build(model.trainable_variables)
+        write_version(root / method, model)
+        found[method] = model, root / method, None
+    model = funck.VFAE(awkward[1], latent_dim=4)
+    write_version(root / "keyed", model, posterior=True, id_column="id", key=KEY)
+    yield found | {"keyed": (model, root / "keyed", KEY)}
+    tf.random.set_seed(None)
+
+
+@pytest.fixture(scope="module")
+def replayed(written):
+    """The answers of one fresh process, which loads CPFSI a second time as a restart would."""
+    folders = {name: folder for name, (_, folder, _) in written.items()}
+    folders["cpfsi again"] = folders["cpfsi"]
+    answers = validation.replay_in_fresh_process(list(folders.values()), REPEATS)
+    return dict(zip(folders, answers, strict=True))
+
+
+@pytest.fixture(scope="module")
+def keyed(written, awkward):
+    """(model, loaded export, feeds of the awkward table)."""
+    model, folder, _ = written["keyed"]
+    feeds = read_feeds(model.schema, Manifest.load(folder).inputs, model.schema.table(awkward[0]))
+    with session.LoadedExport(folder) as export:
+        yield model, export, feeds
+
+
+@pytest.mark.parametrize("name", [*CLASS_NAMES, "keyed"])
+def test_a_fresh_process_answers_as_the_model_does(written, replayed, name):
+    model, folder, key = written[name]
+    assert validation.differences(replayed[name], model, Manifest.load(folder), key=key) == []
+    expected = {"serving_default.z", "encode_examples.z"}
+    if name != "cpf":
+        expected |= {
+            f"{s}.{o}" for s in ("predict_proba", "classify") for o in ("classes", "scores")
+        }
+    if name == "keyed":
+        expected |= {"posterior.mean", "posterior.stddev"}
+    assert set(replayed[name]) == expected
+
+
+def test_draws_are_fresh_in_each_row_request_load_and_process(written, replayed):
+    here = session.replay(written["cpfsi"][1], REPEATS)
+    runs = [here, replayed["cpfsi"], replayed["cpfsi again"]]
+    draws = np.concatenate([run["serving_default.z"][:, 0] for run in runs])
+    assert len(np.unique(draws, axis=0)) == len(draws)
+
+
+@pytest.mark.parametrize(
+    ("fault", "problem"),
+    [
+        (lambda z: z + 1.5 * z.std(axis=0), "has other values"),
+        (lambda z: np.broadcast_to(z.mean(axis=0), z.shape), "has other values"),
+        (lambda z: np.where(np.arange(4) == 2, np.nan, z), "has other values"),
+        (lambda z: z[:, :, :3], "has other values"),
+        (lambda z: np.concatenate([z[: REPEATS // 2]] * 2), "repeats its noise"),
+    ],
+    ids=["shifted", "no noise", "NaN", "too narrow", "seeded"],
+)
+def test_validation_notices_a_wrong_answer(written, replayed, fault, problem):
+    model, folder, _ = written["cpfsi"]
+    answers = replayed["cpfsi"] | {
+        "serving_default.z": fault(replayed["cpfsi"]["serving_default.z"])
+    }
+    found = validation.differences(answers, model, Manifest.load(folder))
+    assert found == [f"serving_default.z {problem}"]
+
+
+def test_only_the_encoder_and_predictor_are_shipped(written):
+    for model, folder, _ in written.values():
+        stored = tf.train.list_variables(str(folder / "variables" / "variables"))
+        served = model.encoder.count_params() + (
+            model.predictor.count_params() if model.predictor else 0
+        )
+        assert sum(np.prod(shape) for _, shape in stored if shape) == served
+
+
+def test_signatures_suit_the_server(keyed, awkward):
+    _, export, _ = keyed
+    assert b"_XlaMustCompile" not in export.meta_graph.SerializeToString()
+    for name, definition in export.signatures.items():
+        for tensor in [*definition.inputs.values(), *definition.outputs.values()]:
+            assert tensor.tensor_shape.dim[0].size == -1, (name, tensor.name)
+    classify = export.signatures["classify"]
+    assert classify.method_name == "tensorflow/serving/classify"
+    assert (set(classify.inputs), set(classify.outputs)) == ({"inputs"}, {"classes", "scores"})
+
+    inputs = export.signatures["serving_default"].inputs
+    assert set(inputs) == set(awkward[0]) - {"y"}
+    assert [dimension.size for dimension in inputs["words"].tensor_shape.dim] == [-1, 50]
+    wide = {name for name, tensor in inputs.items() if tensor.dtype == tf.float64.as_datatype_enum}
+    assert wide == {"`seen` | at", "years"}
+
+
+def test_keyed_draws_equal_encode_in_any_batch(keyed, awkward):
+    model, export, feeds = keyed
+    z = model.encode(awkward[0], id_column="id", key=KEY)
+    for rows in (slice(None), [7], [9, 7, 7]):
+        batch = {name: cells[rows] for name, cells in feeds.items()}
+        examples = [example.SerializeToString() for example in to_examples(batch)]
+        np.testing.assert_allclose(export.run("serving_default", batch)["z"], z[rows], atol=1e-4)
+        from_examples = export.run("encode_examples", {"examples": examples})
+        np.testing.assert_allclose(from_examples["z"], z[rows], atol=1e-4)
+
+
+def test_a_row_without_an_id_gets_nan_and_spares_its_batch(keyed):
+    _, export, feeds = keyed
+    batch = {name: cells[:3] for name, cells in feeds.items()} | {"id": ["1", " ", "3"]}
+    z = export.run("serving_default", batch)["z"]
+    assert np.isnan(z).sum(axis=1).tolist() == [0, 4, 0]
+
+
+def test_missing_unseen_and_respelt_cells_behave_as_in_python(keyed, awkward):
+    model, export, feeds = keyed
+    cells = {
+        "a-b": np.array([" CRÈME ", "never seen", "", "007"], object),
+        "a.b": np.array(["1.0", "2", "9", ""], object),
+        "price/m²": np.array([np.nan, np.inf, -5.0, 1e12]),
+        "<i>sex</i>": np.array(["F", "m", "", "x"], object),
+        "years": np.array([40.1, 40.099999999, 50, np.nan]),
+    }
+    served = export.run("posterior", {name: c[:4] for name, c in feeds.items()} | cells)
+    posterior = model.posterior({name: c[:4] for name, c in awkward[0].items()} | cells)
+    np.testing.assert_allclose(served["mean"], posterior.mean(), atol=1e-4)
+    np.testing.assert_allclose(served["stddev"], posterior.stddev(), rtol=1e-4)
+
+
+def test_probabilities_need_no_s(written, synthetic):
+    model, folder, _ = written["dann"]
+    rows = synthetic[2].drop(columns=["sex", "approved"])
+    feeds = read_feeds(model.schema, Manifest.load(folder).inputs, model.schema.table(rows))
+    with session.LoadedExport(folder) as export:
+        served = export.run("predict_proba", feeds)
+    np.testing.assert_allclose(served["scores"], model.predict_proba(rows), atol=1e-5)
+    assert served["classes"][-1].tolist() == [b"no", b"yes"]
+
+
+def test_tensorflow_2_loads_it_too(written, keyed):
+    _, export, feeds = keyed
+    loaded = tf.saved_model.load(str(written["keyed"][1]))
+    examples = [example.SerializeToString() for example in to_examples(feeds)]
+    z = loaded.signatures["encode_examples"](examples=tf.constant(examples))["z"]
+    np.testing.assert_allclose(z, export.run("serving_default", feeds)["z"], atol=1e-5)
+
+
+def test_the_key_is_in_no_file_as_text(written):
+    files = [path for path in written["keyed"][1].rglob("*") if path.is_file()]
+    assert len(files) > 4
+    assert not [path for path in files if KEY.encode() in path.read_bytes()]
+    manifest = json.loads((written["keyed"][1] / "assets.extra" / "manifest.json").read_bytes())
+    assert manifest["id_column"] == "id"
