@@ -1,0 +1,12 @@
+# The official TF Serving image with this folder's configs. Mount the versions at /models/encoder.
+ARG TF_SERVING_VERSION=2.21.0
+FROM tensorflow/serving:${TF_SERVING_VERSION}
+
+COPY models.config batching.config /etc/tf-serving/
+
+ENTRYPOINT ["tensorflow_model_server", \
+  "--port=8500", \
+  "--rest_api_port=8501", \
+  "--model_config_file=/etc/tf-serving/models.config", \
+  "--enable_batching=true", \
+  "--batching_parameters_file=/etc/tf-serving/batching.config"]

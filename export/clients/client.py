@@ -1,0 +1,165 @@
+"""What the REST and gRPC clients share: from a DataFrame to requests, and back."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+Arrays = dict[str, np.ndarray]
+Data = pd.DataFrame | Mapping[str, Any]
+
+
+class ServingError(RuntimeError):
+    """The rows don't fit the model, or the server refused them or didn't answer."""
+
+
+class Input(NamedTuple):
+    dtype: str
+    width: int
+
+
+class Metadata(NamedTuple):
+    version: int
+    signatures: dict[str, dict[str, Input]]
+
+
+DTYPES = {"DT_STRING": "string", "DT_FLOAT": "float32", "DT_DOUBLE": "float64"}
+
+
+class Client(abc.ABC):
+    """Asks the server which columns it needs, and sends only those.
+
+    Args:
+        address: where the server listens.
+        model: the model's name in the server's config.
+        version: the version to use. Without it, each call uses the latest for all of its rows.
+        batch_size: the most rows in a request, at most the server's `max_batch_size`.
+        timeout: seconds to wait for each request.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        model: str = "encoder",
+        version: int | None = None,
+        batch_size: int = 1024,
+        timeout: float = 10.0,
+    ) -> None:
+        if batch_size < 1 or timeout <= 0:
+            raise ValueError(
+                f"batch_size and timeout must be above 0, got {batch_size}, {timeout}."
+            )
+        self.address, self.model, self.version = address, model, version
+        self.batch_size, self.timeout = batch_size, timeout
+        self._metadata: Metadata | None = None
+
+    def encode(self, data: Data) -> pd.DataFrame:
+        """Columns z0, z1, ... with the index of `data`. `attrs["version"]` says what answered."""
+        outputs, version = self._run("serving_default", data)
+        return _frame(outputs["z"], data, version).add_prefix("z")
+
+    def predict_proba(self, data: Data) -> pd.DataFrame:
+        """A column of probabilities for each class."""
+        outputs, version = self._run("predict_proba", data)
+        classes = [
+            name.decode() if isinstance(name, bytes) else name for name in outputs["classes"][0]
+        ]
+        return _frame(outputs["scores"], data, version).set_axis(classes, axis=1)
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @abc.abstractmethod
+    def _fetch_metadata(self) -> Metadata: ...
+
+    @abc.abstractmethod
+    def _predict(self, version: int, signature: str, inputs: Arrays) -> Arrays: ...
+
+    def _run(self, signature: str, data: Data) -> tuple[Arrays, int]:
+        if self._metadata is None or self.version is None:
+            self._metadata = self._fetch_metadata()
+        version, signatures = self._metadata
+        if signature not in signatures:
+            raise ServingError(f"Version {version} of {self.model!r} doesn't serve {signature}.")
+        if absent := [name for name in signatures[signature] if name not in data]:
+            raise ServingError(f"The data lacks columns that {self.model!r} reads: {absent}.")
+        lengths = {_length(data[name]) for name in signatures[signature]}
+        if len(lengths) > 1 or lengths == {0}:
+            raise ServingError(f"Columns need one length, above 0, got {sorted(lengths)}.")
+        inputs = {n: _tensor(n, data[n], spec) for n, spec in signatures[signature].items()}
+        answers = []
+        for start in range(0, lengths.pop(), self.batch_size):
+            batch = {name: cells[start : start + self.batch_size] for name, cells in inputs.items()}
+            answers.append(self._predict(version, signature, batch))
+        return {name: np.concatenate([a[name] for a in answers]) for name in answers[0]}, version
+
+    def _timed_out(self) -> ServingError:
+        return ServingError(
+            f"{self.address} didn't answer within {self.timeout:g} s. "
+            "Raise timeout, or lower batch_size."
+        )
+
+    def _unreachable(self) -> ServingError:
+        return ServingError(
+            f"Can't reach {self.address}. Check that the server is listening there."
+        )
+
+    def _refused(self, reason: str) -> ServingError:
+        return ServingError(f"{self.address} refused a request for {self.model!r}: {reason}")
+
+
+def _length(cells: Any) -> int:
+    return cells.shape[0] if hasattr(cells, "shape") else len(cells)
+
+
+def _tensor(name: str, cells: Any, spec: Input) -> np.ndarray:
+    """The server takes no null: a missing number is NaN, and a missing category is empty."""
+    if spec.dtype == "string":
+        column = pd.Series(cells)
+        text = column.astype(str).where(column.notna(), "")
+        return text.str.normalize("NFC").to_numpy(object)
+    try:
+        numbers = _column(pd.Series(cells)) if spec.width == 1 else _block(cells, spec.width)
+        return numbers.astype(spec.dtype)
+    except (TypeError, ValueError) as error:
+        raise ServingError(
+            f"Column {name!r} must hold {spec.width} number(s) in each row ({error}). "
+            "Parse dates with pandas.to_datetime first."
+        ) from error
+
+
+def _column(cells: pd.Series) -> np.ndarray:
+    if cells.dtype.kind == "M":
+        since_1970 = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")
+        cells = since_1970 / pd.Timedelta(days=1)
+    return pd.to_numeric(cells).to_numpy(np.float64, na_value=np.nan)
+
+
+def _block(cells: Any, width: int) -> np.ndarray:
+    """From a matrix, a SciPy sparse one, or a column with an array in each cell."""
+    cells = cells.toarray() if hasattr(cells, "toarray") else cells
+    block = np.asarray(cells.tolist() if isinstance(cells, pd.Series) else cells, np.float64)
+    if block.shape[1:] != (width,):
+        raise ValueError(f"its shape is {block.shape}")
+    return block
+
+
+def _frame(values: np.ndarray, data: Data, version: int) -> pd.DataFrame:
+    index = data.index if isinstance(data, pd.DataFrame) else None
+    frame = pd.DataFrame(values.astype(np.float32), index)
+    if len(empty := frame.index[frame.isna().any(axis=1)]):
+        raise ServingError(
+            f"{len(empty):,} rows came back as NaN, first at index {empty[0]}. A model with "
+            "draws by record id does that when the id is empty. Give every record an id."
+        )
+    frame.attrs["version"] = version
+    return frame
