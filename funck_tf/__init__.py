@@ -10,7 +10,7 @@ from funck_tf import methods
 
 if TYPE_CHECKING:
     from funck_tf.data import datasets
-    from funck_tf.data.reading import read_table
+    from funck_tf.data.reading import read_chunks, read_table
     from funck_tf.data.schema import Schema
     from funck_tf.data.splits import keep_labels, split
     from funck_tf.errors import DivergenceError, FunckError, FunckWarning
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE = {
     "data": ["datasets"],
-    "data.reading": ["read_table"],
+    "data.reading": ["read_chunks", "read_table"],
     "data.schema": ["Schema"],
     "data.splits": ["keep_labels", "split"],
     "errors": ["DivergenceError", "FunckError", "FunckWarning"],

@@ -1,6 +1,6 @@
 """Which rows go into which training step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -24,14 +24,25 @@ class Batch(NamedTuple):
     weight: Any  # float32 sample weight
     present: Any  # float32, 0 for padding: every batch has one shape, so XLA compiles once
     first_visit: Any  # float32, 0 also for a row that is cycled within the epoch
+    # A plain bool, so it is known while tracing and an objective can skip work for unknown labels.
+    fully_labelled: bool = False
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        """What travels through `tf.data`, which would make a tensor of the bool."""
+        return self[:-1]
 
     def subset(self, rows: Any) -> "Batch":
         """Index every field along its first axis."""
-        return Batch(*(field[rows] for field in self))
+        return self.map(lambda field: field[rows])
 
     def take(self, rows: np.ndarray) -> "Batch":
         """Rows by position, as dense arrays whose leading axes are those of `rows`."""
-        return Batch(*(_take(field, rows) for field in self))
+        return self.map(lambda field: _take(field, rows))
+
+    def map(self, function: Callable[[Any], Any]) -> "Batch":
+        """Apply a function to every array."""
+        return Batch._make([*map(function, self.arrays), self.fully_labelled])
 
 
 @dataclass(frozen=True)

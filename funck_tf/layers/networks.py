@@ -10,7 +10,8 @@ from funck_tf.layers.distributions import tfd
 from funck_tf.layers.noise import derive_seed
 
 # Keeps the KL term finite whatever the head outputs.
-LOG_SCALE_RANGE = (-10.0, 5.0)
+LOG_SCALE_RANGE = (-10.0, 2.0)
+MIN_INNER_SCALE = 0.1
 
 
 class Network(keras.layers.Layer):
@@ -63,7 +64,7 @@ class Network(keras.layers.Layer):
 
 
 class GaussianEncoder(Network):
-    """A diagonal Gaussian over a latent space. The head gives means, then log scales."""
+    """A diagonal Gaussian over a latent space. The head gives means, then their spreads."""
 
     def __init__(
         self, input_width: int, hidden_units: Sequence[int], latent_dim: int, **kwargs: Any
@@ -71,8 +72,21 @@ class GaussianEncoder(Network):
         super().__init__(input_width, hidden_units, 2 * latent_dim, **kwargs)
 
     def distribution(self, *inputs: tf.Tensor | None, training: bool = False) -> tfd.Normal:
-        mean, log_scale = tf.split(self.outputs(*inputs, training=training), 2, axis=-1)
-        return tfd.Normal(mean, tf.exp(tf.clip_by_value(log_scale, *LOG_SCALE_RANGE)))
+        mean, spread = tf.split(self.outputs(*inputs, training=training), 2, axis=-1)
+        return tfd.Normal(mean, self.scale_of(spread))
+
+    def scale_of(self, spread: tf.Tensor) -> tf.Tensor:
+        return tf.exp(tf.clip_by_value(spread, *LOG_SCALE_RANGE))
+
+
+class InnerGaussian(GaussianEncoder):
+    """A Gaussian of one latent given another.
+
+    A density divides by its variance, so with exp() one outlying z can make the loss 1e9.
+    """
+
+    def scale_of(self, spread: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softplus(spread) + MIN_INNER_SCALE
 
 
 class PointEncoder(Network):

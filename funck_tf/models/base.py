@@ -289,20 +289,22 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         step = tf.cast(step, tf.int32) * replica.num_replicas_in_sync
         return Noise(self.noise_key(training=training), step + replica.replica_id_in_sync_group)
 
-    def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
+    def train_step(self, data: tuple[Any, ...]) -> dict[str, tf.Tensor]:
+        batch = Batch(*data)
         noise = self._step_noise(self.steps_taken.value, training=True)
         with tf.GradientTape() as tape:
-            loss = self.batch_loss(data, noise, self.term_weights, training=True)
+            loss = self.batch_loss(batch, noise, self.term_weights, training=True)
             scaled = self.optimizer.scale_loss(loss.total)
-        logs = self._log(data, loss)
+        logs = self._log(batch, loss)
         variables = self.trainable_variables
         self.optimizer.apply(tape.gradient(scaled, variables), variables)
         self.steps_taken.value.assign_add(1)
         return logs
 
-    def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
+    def test_step(self, data: tuple[Any, ...]) -> dict[str, tf.Tensor]:
+        batch = Batch(*data)
         noise = self._step_noise(self._trackers.steps.result(), training=False)
-        return self._log(data, self.batch_loss(data, noise, self.term_weights, training=False))
+        return self._log(batch, self.batch_loss(batch, noise, self.term_weights, training=False))
 
     def _log(self, batch: Batch, loss: Loss) -> dict[str, tf.Tensor]:
         predicted = None

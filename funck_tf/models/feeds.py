@@ -47,6 +47,7 @@ def table_rows(
         weights = weights * _class_weights(target, class_weight)[labels]
     ones = np.ones(len(table), np.float32)
     rows = Batch(*_compact(model, table), model.groups_of(table), labels, weights, ones, ones)
+    rows = rows._replace(fully_labelled=bool((labels != UNKNOWN).all()))
     return rows if model.learns_from_unlabelled_rows else _labelled_only(rows, type(model).__name__)
 
 
@@ -63,11 +64,11 @@ def require_labels(model: "InvariantModel", rows: Batch) -> None:
 def endless_stream(plan: BatchPlan, first_step: int = 0) -> tf.data.Dataset:
     """The plan's epochs one after another, for Keras's own loop."""
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[tuple[Any, ...]]:
         for epoch_start in itertools.count(first_step, plan.steps):
-            yield from plan.batches(epoch_start)
+            yield from (batch.arrays for batch in plan.batches(epoch_start))
 
-    signature = Batch(*map(tf.type_spec_from_value, next(plan.batches(0))))
+    signature = tuple(map(tf.type_spec_from_value, next(batches())))
     return tf.data.Dataset.from_generator(batches, output_signature=signature).prefetch(2)
 
 
@@ -90,7 +91,8 @@ def stream_batches(
         ):
             return tf.identity(labels)
 
-    def preprocess(raw: dict[str, tf.Tensor], y: Any, weight: Any) -> Batch:
+    @tf.autograph.experimental.do_not_convert
+    def preprocess(raw: dict[str, tf.Tensor], y: Any, weight: Any) -> tuple[Any, ...]:
         numbers, codes = model.preprocessing.compact(raw)
         groups = model.preprocessing.groups(raw)
         present = tf.ones_like(groups, tf.float32)
@@ -102,7 +104,7 @@ def stream_batches(
             weight *= tf.gather(by_class, labels % len(by_class))
         if not model.learns_from_unlabelled_rows:
             present = tf.cast(labels != UNKNOWN, tf.float32)
-        return Batch(numbers, codes, groups, labels, weight, present, present)
+        return Batch(numbers, codes, groups, labels, weight, present, present).arrays
 
     names = [*(column.name for column in schema.features), *schema.sensitive.names]
     if target and not (isinstance(stream.element_spec, tuple) and len(stream.element_spec) > 1):
@@ -126,6 +128,7 @@ def named_batches(
     if specs[spelt[first.name]].shape.rank == int(getattr(first, "width", 1) > 1):
         stream = stream.batch(batch_size or BATCH_SIZE)
 
+    @tf.autograph.experimental.do_not_convert
     def select(columns: Mapping[str, tf.Tensor], y: Any = None, weight: Any = None) -> Any:
         return {name: columns[own] for name, own in spelt.items()}, y, weight
 

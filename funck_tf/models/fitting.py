@@ -155,7 +155,7 @@ def on_batch(
     """Run one eager step on a whole table."""
     _require_compiled(model, step.__name__)
     rows = feeds.table_rows(model, x, y, sample_weight, class_weight)
-    batch = Batch(*map(tf.convert_to_tensor, rows.take(np.arange(len(rows.label)))))
+    batch = rows.take(np.arange(len(rows.label))).map(tf.convert_to_tensor)
     model.reset_metrics()
     logs = {name: float(value) for name, value in step(batch).items()}
     return logs if return_dict else list(logs.values())

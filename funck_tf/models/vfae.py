@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from funck_tf.data.schema import Schema
 from funck_tf.layers.distributions import tfd
-from funck_tf.layers.networks import GaussianEncoder
+from funck_tf.layers.networks import InnerGaussian
 from funck_tf.layers.noise import Noise
 from funck_tf.methods import checked_weights
 from funck_tf.models.base import InvariantModel
@@ -53,8 +53,8 @@ class VFAE(InvariantModel):
         self.z2_hidden_units = whole_number("z2_hidden_units", z2_hidden_units)
         if self.predictor:
             sizes = (self.latent_dim + self.class_count, [self.z2_hidden_units], self.latent_dim)
-            self.z2_encoder = GaussianEncoder(*sizes, seed=self.options.seed, name="z2_encoder")
-            self.z1_prior = GaussianEncoder(*sizes, seed=self.options.seed, name="z1_prior")
+            self.z2_encoder = InnerGaussian(*sizes, seed=self.options.seed, name="z2_encoder")
+            self.z1_prior = InnerGaussian(*sizes, seed=self.options.seed, name="z1_prior")
 
     def row_terms(self, step: Step) -> dict[str, tf.Tensor]:
         kl = self._hierarchical_kl(step) if self.predictor else kl_from_prior(step.posterior)
@@ -70,21 +70,30 @@ class VFAE(InvariantModel):
     def _hierarchical_kl(self, step: Step) -> tf.Tensor:
         """E[log q(z1, z2, y | x, s) - log p(z1, z2, y)], summed exactly over an unknown y."""
         classes, label = self.class_count, step.batch.label
-        # Every row once for each class: (rows * classes, width).
-        z1 = tf.repeat(step.z, classes, axis=0)
-        y = tf.tile(tf.eye(classes), [tf.shape(label)[0], 1])
-        z2_posterior = self.z2_encoder.distribution(z1, y)
-        z1_prior = self.z1_prior.distribution(step.noise.draw("z2", z2_posterior), y)
-        given_y = kl_from_prior(z2_posterior) - tf.reduce_sum(z1_prior.log_prob(z1), axis=-1)
+        known = tf.one_hot(label, classes)
+        entropy = tf.reduce_sum(step.posterior.entropy(), axis=-1)
+        z2_noise = step.noise.normal("z2", tf.shape(step.z))
+        if step.batch.fully_labelled:
+            return self._given_y(step.z, known, z2_noise) - entropy
 
+        # Every row once for each class.
+        z1, z2_noise = (tf.repeat(rows, classes, axis=0) for rows in (step.z, z2_noise))
+        given_y = self._given_y(z1, tf.tile(tf.eye(classes), [tf.shape(label)[0], 1]), z2_noise)
         guess = self.predictive(step.z, step.s)
         unlabelled = tf.cast(label < 0, tf.float32)
-        belief = tf.one_hot(label, classes) + unlabelled[:, None] * guess.probs_parameter()
+        belief = known + unlabelled[:, None] * guess.probs_parameter()
         return (
             tf.reduce_sum(belief * tf.reshape(given_y, [-1, classes]), axis=-1)
-            - tf.reduce_sum(step.posterior.entropy(), axis=-1)
+            - entropy
             + unlabelled * tfd.kl_divergence(guess, self._class_prior())
         )
+
+    def _given_y(self, z1: tf.Tensor, y: tf.Tensor, z2_noise: tf.Tensor) -> tf.Tensor:
+        """KL(q(z2 | z1, y) || p(z2)) - log p(z1 | z2, y)."""
+        z2_posterior = self.z2_encoder.distribution(z1, y)
+        z2 = z2_posterior.loc + z2_posterior.scale * z2_noise
+        log_prior = tf.reduce_sum(self.z1_prior.distribution(z2, y).log_prob(z1), axis=-1)
+        return kl_from_prior(z2_posterior) - log_prior
 
     def _class_prior(self) -> tfd.OneHotCategorical:
         return tfd.OneHotCategorical(tf.zeros(self.class_count), dtype=tf.float32)

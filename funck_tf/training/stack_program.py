@@ -98,7 +98,11 @@ class StackProgram:
         traced = tf.function(function, jit_compile=True, autograph=False)
 
         def call(*arguments: Any) -> Any:
-            tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
+            # A Python number would be traced as a constant, and so once for each value.
+            tensors = tf.nest.map_structure(
+                lambda value: value if isinstance(value, bool) else tf.convert_to_tensor(value),
+                arguments,
+            )
             with self._tracing:
                 concrete = traced.get_concrete_function(*tensors)
             return concrete(*tensors)

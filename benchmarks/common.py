@@ -1,0 +1,42 @@
+"""What the benchmarks share."""
+
+import os
+import platform
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import pandas as pd
+
+import funck_tf as funck
+
+RUNS = Path("runs")
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    return f"{os.cpu_count()} cores, {names[0] if names else platform.processor()}"
+
+
+def print_table(title: str, rows: Iterable[Mapping[str, object]], digits: int = 3) -> None:
+    """A Markdown table, ready for the docs."""
+
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return "" if pd.isna(value) else f"{value:z.{digits}f}"
+        return str(value)
+
+    table = pd.DataFrame(list(rows), dtype=object)
+    lines = [list(table), ["---"] * table.shape[1], *table.to_numpy().tolist()]
+    print(f"\n{title}\n")
+    print("\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines), flush=True)
+
+
+def table_split(name: str, seed: int = 0) -> tuple[funck.Schema, list[pd.DataFrame]]:
+    """A known data set's schema, and its training, validation and test rows."""
+    data = funck.datasets.load(name)
+    parts = list(data.split(seed=seed))
+    return funck.Schema.infer(parts[0], target=data.target, sensitive=data.sensitive), parts

@@ -1,0 +1,111 @@
+"""The slides' ablation on Adult and Health, and LFR: python -m benchmarks.vfae.ablation
+
+Probes are fitted on training rows and scored on test rows. The MMD's weight is chosen on
+validation rows: the smallest that brings a logistic attacker's AUC to 0.55, or else the largest.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from fairlearn.preprocessing import PrototypeRepresentationLearner
+from sklearn.decomposition import PCA
+
+import funck_tf as funck
+from benchmarks.common import hardware, print_table, table_split
+from funck_tf.data.table import Table
+from funck_tf.evaluation.scoring import Rows, score_representation
+from funck_tf.layers.preprocessing import feature_matrix
+
+EPOCHS = {"adult": 20, "health": 6}
+VFAE = {"beta": 16, "latent_dim": 50, "hidden_units": (100,)}
+MMD_WEIGHTS = [30, 300, 3000]
+MAX_ATTACKER_AUC = 0.55
+PROBE_ROWS = 20_000
+# Fairlearn's learner takes gradients by finite differences, within a fixed number of evaluations.
+# On 100 columns that allows about ten steps, so it gets principal components and fewer rows.
+LFR_COMPONENTS, LFR_PROTOTYPES, LFR_ROWS = 12, 8, 2_000
+
+Encode = Callable[[pd.DataFrame, int], np.ndarray]
+
+
+def codes(schema: funck.Schema, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    table = Table.of(frame)
+    return schema.target.codes(table), schema.sensitive.observed_groups(table)[0]
+
+
+def lfr(schema: funck.Schema, train: pd.DataFrame) -> Encode:
+    rows = train.sample(LFR_ROWS, random_state=0)
+    pca = PCA(LFR_COMPONENTS, random_state=0).fit(feature_matrix(schema, train))
+    y, s = codes(schema, rows)
+    learner = PrototypeRepresentationLearner(
+        LFR_PROTOTYPES, reconstruct_weight=0.01, random_state=0
+    )
+    learner.fit(pca.transform(feature_matrix(schema, rows)).astype(float), y, sensitive_features=s)
+    return lambda frame, _: np.asarray(
+        learner.transform(pca.transform(feature_matrix(schema, frame)))
+    )
+
+
+def encoders(name: str, schema: funck.Schema, train: Any, validation: Any) -> dict[str, Encode]:
+    def sweep(prepare: Callable[[Any], Any], weights: list[int]) -> funck.SweepResult:
+        return funck.sweep(
+            funck.VFAE,
+            schema,
+            prepare(train),
+            validation_data=prepare(validation),
+            audit_data=validation,
+            grid={"mmd_weight": weights},
+            epochs=EPOCHS[name],
+            verbose=False,
+            **VFAE,
+        )
+
+    def without_s(frame: pd.DataFrame) -> pd.DataFrame:
+        """One group for every row, so that s tells the networks nothing."""
+        (column,) = schema.sensitive.columns
+        return frame.assign(**{column.name: column.categories[0]})
+
+    blind, sighted = sweep(without_s, [0]).model(0), sweep(lambda frame: frame, [0, *MMD_WEIGHTS])
+    penalised = sighted.table.drop(index=0)
+    passing = penalised.index[penalised["leakage"] <= MAX_ATTACKER_AUC]
+    plain, fair = sighted.model(0), sighted.model(min(passing, default=penalised.index[-1]))
+    return {
+        "Majority class": lambda frame, _: np.zeros((len(frame), 1)),
+        "Raw x": lambda frame, _: feature_matrix(schema, frame),
+        "VFAE without s": lambda frame, seed: blind.encode(without_s(frame), seed=seed),
+        "With s, no MMD": lambda frame, seed: plain.encode(frame, seed=seed),
+        f"With s, MMD {fair.options.mmd_weight:g}": lambda frame, seed: fair.encode(
+            frame, seed=seed
+        ),
+        "LFR": lfr(schema, train),
+    }
+
+
+def measure(name: str) -> None:
+    schema, (train, validation, test) = table_split(name)
+    fit_on, rows = train.sample(PROBE_ROWS, random_state=0), []
+    for label, encode in encoders(name, schema, train, validation).items():
+        figures = score_representation(
+            Rows(encode(test, 0), *codes(schema, test)),
+            train=Rows(encode(fit_on, 1), *codes(schema, fit_on)),
+            probes=("linear", "forest"),
+        )
+        shown = {
+            "y": "y_accuracy",
+            "s": "s_accuracy",
+            "AUC for s": "s_auc",
+            "Discrimination": "y_discrimination",
+        }
+        both = {
+            heading: f"{figures[f'linear_{key}']:.3f} / {figures[f'forest_{key}']:.3f}"
+            for heading, key in shown.items()
+        }
+        rows.append({"Representation": label, **both})
+    print_table(f"{name}: logistic / forest, on {len(test):,} test rows; {hardware()}", rows)
+
+
+if __name__ == "__main__":
+    for data_name in EPOCHS:
+        measure(data_name)

@@ -1,0 +1,113 @@
+"""Domain adaptation on all 12 pairs of Amazon domains: python -m benchmarks.vfae.amazon
+
+`--select` repeats the choice of settings. It scores the candidates on two pairs, by the labels of
+the target domain's *training* file, which training never sees. No test label plays a part.
+"""
+
+import argparse
+import itertools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+import funck_tf as funck
+from benchmarks.common import hardware, print_table
+from funck_tf.evaluation.probes import classify
+
+DEVELOPMENT_PAIRS = [("books", "kitchen"), ("electronics", "dvd")]
+NETWORK = {"latent_dim": 50, "hidden_units": (100,)}
+# The first of each list was chosen.
+CANDIDATES: dict[str, list[dict[str, Any]]] = {
+    "VFAE": [
+        {"beta": 300, "mmd_weight": 3000, "epochs": 10},
+        {"beta": 300, "mmd_weight": 3000, "epochs": 30},
+        {"beta": 300, "mmd_weight": 3000, "alpha": 0.1, "epochs": 10},
+    ],
+    "DANN": [
+        {"adversary_weight": 0.1, "epochs": 6},
+        {"adversary_weight": 1, "epochs": 6},
+    ],
+}
+
+
+def fitted(method: str, settings: dict[str, Any], train: dict[str, Any]) -> Any:
+    import keras
+
+    schema = funck.Schema.infer(train, target="sentiment", sensitive="domain")
+    own = {name: value for name, value in settings.items() if name != "epochs"}
+    model = getattr(funck, method)(schema, **NETWORK, **own)
+    # A few very long reviews give gradients that would swamp Adam's averages.
+    model.compile(keras.optimizers.Adam(global_clipnorm=100.0))
+    model.fit(train, epochs=settings["epochs"], batch_size=100, verbose=0)
+    return model
+
+
+def accuracy(model: Any, reviews: dict[str, Any]) -> float:
+    """Of the model's own predictor, on a draw."""
+    return float(
+        (model.predict_proba(reviews, seed=0).argmax(axis=1) == reviews["sentiment"]).mean()
+    )
+
+
+def domain_accuracy(model: Any, source: dict[str, Any], target: dict[str, Any]) -> dict[str, float]:
+    """Cross-validated on equally many draws from each domain, so that chance is 0.5."""
+    draws = [model.encode(reviews, seed=seed) for seed, reviews in enumerate((source, target))]
+    rows = min(map(len, draws))
+    z, domains = np.concatenate([part[:rows] for part in draws]), np.repeat([0, 1], rows)
+    return {
+        f"Domain, {name}": classify(probe, z, domains).pooled()["accuracy"]
+        for name, probe in (("logistic", "linear"), ("forest", "forest"))
+    }
+
+
+def measure(source: str, target: str) -> dict[str, Any]:
+    data, load = funck.datasets.load_amazon(source, target), funck.datasets.load_amazon_domain
+    labelled, test = load(source), data.test
+    row: dict[str, Any] = {"Pair": f"{source} → {target}"}
+    row["Majority"] = float(np.bincount(test["sentiment"]).max() / len(test["sentiment"]))
+    for name, transform in (("counts", lambda words: words), ("log counts", np.log1p)):
+        linear = LogisticRegression(max_iter=1000).fit(
+            transform(labelled["words"]), labelled["sentiment"]
+        )
+        row[f"Source only, {name}"] = linear.score(transform(test["words"]), test["sentiment"])
+    for method in ("DANN", "VFAE"):
+        model = fitted(method, CANDIDATES[method][0], data.train)
+        row[method] = accuracy(model, test)
+    return row | domain_accuracy(model, load(source, part="test"), test)
+
+
+def select() -> None:
+    load, rows = funck.datasets.load_amazon_domain, []
+    for method, candidates in CANDIDATES.items():
+        for settings, (source, target) in itertools.product(candidates, DEVELOPMENT_PAIRS):
+            model = fitted(method, settings, funck.datasets.load_amazon(source, target).train)
+            row = {"Candidate": f"{method} {settings}", "Target": accuracy(model, load(target))}
+            rows.append(row | domain_accuracy(model, load(source), load(target)))
+    means = pd.DataFrame(rows).groupby("Candidate", sort=False).mean().reset_index()
+    print_table("Means over the development pairs' training files", means.to_dict("records"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--select", action="store_true")
+    if parser.parse_args().select:
+        return select()
+    pairs = list(itertools.permutations(funck.datasets.AMAZON_DOMAINS, 2))
+    table = pd.DataFrame([measure(*pair) for pair in pairs])
+    untouched = [target not in dict(DEVELOPMENT_PAIRS).values() for _, target in pairs]
+    means = [
+        {"Pair": name, **rows.mean(numeric_only=True)}
+        for name, rows in (
+            ("**Mean**", table),
+            ("Mean of targets not used in selection", table[untouched]),
+        )
+    ]
+    print_table(
+        f"Accuracy on the target's test file; {hardware()}", table.to_dict("records") + means
+    )
+
+
+if __name__ == "__main__":
+    main()

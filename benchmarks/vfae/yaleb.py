@@ -1,0 +1,112 @@
+"""Faces under five lightings, Extended Yale B: python -m benchmarks.vfae.yaleb
+
+Every candidate trains on the 190 training images. The one that names the most people in relit
+copies of those images is chosen, and only that one sees the test set. `--select` stops before it.
+"""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+import funck_tf as funck
+from benchmarks.common import hardware, print_table
+from benchmarks.vfae.relight import relit
+from funck_tf.evaluation.probes import classify
+
+EPOCHS = 600
+INPUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "raw pixels": lambda pixels: pixels.astype(float),
+    "log pixels": lambda pixels: np.log(pixels + 8.0),
+}
+CANDIDATES: dict[str, list[dict[str, Any]]] = {
+    "MMDNetwork": [{"mmd_weight": 1}],
+    "VFAE": [{"alpha": 0.1, "beta": beta, "mmd_weight": 300} for beta in (300, 3000)],
+}
+
+Images = dict[str, Any]
+
+
+def fitted(method: str, settings: dict[str, Any], train: Images) -> Any:
+    # Scaling the features to one length keeps a dim image from drowning in the draw's noise.
+    features = keras.layers.Dense(
+        100, kernel_initializer=keras.initializers.RandomNormal(0, 0.002, 0)
+    )
+    body = keras.Sequential([features, keras.layers.LayerNormalization()])
+    schema = funck.Schema.infer(train, target="person", sensitive="light")
+    model = getattr(funck, method)(schema, latent_dim=50, encoder_body=body, **settings)
+    model.compile(keras.optimizers.AdamW(1e-3, weight_decay=0.3))
+    model.fit(train, epochs=EPOCHS, verbose=0)
+    return model
+
+
+def figures(
+    encode: Callable[[Images, int], np.ndarray], train: Images, images: Images
+) -> dict[str, Any]:
+    """Probes are fitted on the training images, as in the slides."""
+    known, new = encode(train, 0), encode(images, 1)
+
+    def probe(name: Any, column: str) -> dict[str, float]:
+        values, codes = np.unique(train[column], return_inverse=True)
+        truth = np.searchsorted(values, images[column])
+        return classify(name, new, truth, train=(known, codes), protocol="paper").pooled()
+
+    row = {"Person": probe("linear", "person")["accuracy"]}
+    for name, heading in (("linear", "logistic"), ("forest", "forest")):
+        found = probe(name, "light")
+        row[f"Lighting, {heading}"] = found["accuracy"]
+        row[f"Balanced, {heading}"] = found["balanced_accuracy"]
+    return row
+
+
+def model_figures(model: Any, train: Images, images: Images) -> dict[str, Any]:
+    def own_accuracy(**how: Any) -> float:
+        named = np.array(model.schema.target.classes)[model.predict_proba(images, **how).argmax(1)]
+        return float((named == np.asarray(images["person"])).mean())
+
+    row = figures(lambda part, seed: model.encode(part, seed=seed), train, images)
+    lights = np.unique(images["light"], return_inverse=True)[1]
+    insider = classify("linear", model.encode(images, seed=1), lights).pooled()
+    return row | {
+        "Person": own_accuracy(seed=1),
+        "Person, from the mean": own_accuracy(mean=True),
+        "Balanced, fitted on these images": insider["balanced_accuracy"],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--select", action="store_true")
+    select_only = parser.parse_args().select
+    data, selection, results = funck.datasets.load_yaleb(), [], []
+    for name, transform in INPUTS.items():
+        train, validation, test = (
+            part | {"pixels": transform(part["pixels"])}
+            for part in (data.train, relit(data.train), data.test)
+        )
+        if not select_only:
+            plain = figures(lambda part, _: part["pixels"], train, test)
+            results.append({"Model": f"Logistic regression, {name}", **plain})
+        for method, candidates in CANDIDATES.items():
+            models = [fitted(method, settings, train) for settings in candidates]
+            scores = [model_figures(model, train, validation) for model in models]
+            for settings, score in zip(candidates, scores, strict=True):
+                selection.append({"Model": f"{method}, {name}, {settings}", **score})
+            best = max(range(len(models)), key=lambda i: scores[i]["Person"])
+            if not select_only:
+                label = f"{method}, {name}, {candidates[best]}"
+                results.append({"Model": label, **model_figures(models[best], train, test)})
+    print_table("On relit training images", selection)
+    if not select_only:
+        shares = [
+            np.unique(data.test[c], return_counts=True)[1].max() / len(test[c])
+            for c in ("person", "light")
+        ]
+        majority = {"Model": "Majority class", "Person": shares[0], "Lighting, logistic": shares[1]}
+        print_table(f"On the test images; {hardware()}", [*results, majority])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,161 @@
+"""`fit` and `evaluate` as Keras users call them. One method stands for all: they share the loop."""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import funck_tf as funck
+
+
+@pytest.fixture(scope="module")
+def frame():
+    rng = np.random.default_rng(0)
+    signal, s = rng.normal(size=200), rng.choice(["a", "b"], 200)
+    kind = rng.choice(["p", "q", "r"], 200)
+    return pd.DataFrame(
+        {
+            "x": signal,
+            "kind": kind,
+            "s": s,
+            "y": np.where(signal + rng.normal(0, 0.3, 200) > 0, "hi", "lo"),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def make(frame):
+    schema = funck.Schema.infer(frame, target="y", sensitive="s")
+
+    def make(optimizer=None, method=funck.CPFSI, jit_compile="auto", **settings):
+        model = method(schema, **{"latent_dim": 2, "hidden_units": (8,), **settings})
+        model.compile(optimizer or keras.optimizers.Adam(0.03), jit_compile=jit_compile)
+        return model
+
+    return make
+
+
+def flat(model):
+    return np.concatenate([variable.numpy().ravel() for variable in model.trainable_variables])
+
+
+def stream(frame):
+    return tf.data.Dataset.from_tensor_slices({name: c.tolist() for name, c in frame.items()})
+
+
+def test_one_seed_gives_one_result_and_training_resumes_from_a_file(make, frame, tmp_path):
+    whole, halves, other = make(), make(), make(seed=1)
+    state = np.random.get_state()[1].tolist()  # noqa: NPY002
+    assert not np.allclose(flat(whole), flat(other))
+    halves.fit(frame, epochs=2, batch_size=64, verbose=0)
+    whole.fit(frame, epochs=4, batch_size=64, verbose=0)
+    halves.save(tmp_path / "half.keras")
+    resumed = keras.models.load_model(tmp_path / "half.keras")
+    history = resumed.fit(frame, initial_epoch=2, epochs=4, batch_size=64, verbose=0)
+    assert history.epoch == [2, 3]
+    np.testing.assert_array_equal(flat(resumed), flat(whole))
+    assert state == np.random.get_state()[1].tolist()  # noqa: NPY002
+
+
+def test_callbacks_stop_save_and_set_the_rate(make, frame, tmp_path):
+    model, batches = make(keras.optimizers.SGD(0.01, momentum=0.9, clipnorm=1.0)), []
+    callbacks = [
+        keras.callbacks.EarlyStopping(min_delta=1e9, patience=2),
+        keras.callbacks.ModelCheckpoint(tmp_path / "best.keras", save_best_only=True),
+        keras.callbacks.LearningRateScheduler(lambda epoch: 0.01 / (1 + epoch)),
+        keras.callbacks.CSVLogger(tmp_path / "log.csv"),
+        keras.callbacks.LambdaCallback(on_train_batch_end=lambda i, logs: batches.append(i)),
+    ]
+    model.fit(frame, validation_split=0.2, epochs=9, batch_size=50, callbacks=callbacks)
+    log = pd.read_csv(tmp_path / "log.csv")
+    np.testing.assert_allclose(log["learning_rate"], [0.01, 0.005, 0.01 / 3], rtol=1e-5)
+    assert log["val_loss"].notna().all() and batches == [3, 3, 3]
+    assert isinstance(funck.load_model(tmp_path / "best.keras"), funck.CPFSI)
+
+
+def test_a_stream_trains_like_the_same_rows_in_memory(make, frame):
+    in_memory, streamed = make(jit_compile=False), make()
+    in_memory.fit(frame, epochs=2, batch_size=50, shuffle=False, verbose=0)
+    pairs = stream(frame).map(lambda row: ({k: row[k] for k in row if k != "y"}, row["y"]))
+    history = streamed.fit(pairs, batch_size=50, epochs=2, validation_data=frame, verbose=0).history
+    np.testing.assert_allclose(flat(streamed), flat(in_memory), atol=1e-5)
+    logs = streamed.evaluate(stream(frame).batch(50), return_dict=True, verbose=0)
+    assert logs["kl"] == pytest.approx(history["val_kl"][-1], rel=1e-4)
+
+
+def test_weights_steer_the_predictor(make, frame):
+    model = make(method=funck.VIB, jit_compile=False)
+    model.fit(frame, sample_weight=frame["y"] == "hi", epochs=15, verbose=0)
+    by_class = make(method=funck.VIB, jit_compile=False)
+    by_class.fit(frame.drop(columns="y"), frame["y"], class_weight={"lo": 0}, epochs=15, verbose=0)
+    np.testing.assert_array_equal(flat(by_class), flat(model))
+    hi = model.schema.target.classes.index("hi")
+    assert (model.predict_proba(frame, mean=True).argmax(axis=1) == hi).all()
+
+
+def test_a_few_labels_teach_the_predictor_and_accuracy_counts_only_them(make, frame):
+    few, model = funck.keep_labels(frame, "y", 6), make()
+    history = model.fit(few, epochs=40, batch_size=64, verbose=0).history
+    counts = np.array(history["accuracy"]) * 12
+    np.testing.assert_allclose(counts, counts.round(), atol=1e-4)
+    predicted = np.array(model.schema.target.classes)[model.predict_proba(frame, seed=0).argmax(1)]
+    assert (predicted == frame["y"]).mean() > 0.8  # the majority class gives about 0.5
+
+
+def test_a_method_without_a_decoder_says_that_it_leaves_unlabelled_rows_out(make, frame):
+    with pytest.warns(funck.FunckWarning, match="188 of 200 rows are left out"):
+        make(method=funck.CFB).train_on_batch(funck.keep_labels(frame, "y", 6))
+
+
+def test_rows_without_s_are_kept_and_counted(make, frame):
+    model, holed = make(mmd_weight=5), frame.assign(s=frame["s"].where(frame.index >= 7))
+    with pytest.warns(funck.FunckWarning, match="7 of 200 rows"):
+        logs = model.test_on_batch(holed, return_dict=True)
+    assert logs["kl"] == pytest.approx(model.test_on_batch(frame, return_dict=True)["kl"])
+    assert np.isfinite(logs["loss"])
+
+
+def test_a_nan_loss_raises_before_a_checkpoint_is_written(make, frame, tmp_path):
+    checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "model.keras")
+    with pytest.raises(funck.DivergenceError, match="NaN or infinite in epoch 1"):
+        make(keras.optimizers.SGD(1e30)).fit(
+            frame, batch_size=50, callbacks=[checkpoint], verbose=0
+        )
+    assert not list(tmp_path.iterdir())
+
+
+def test_own_bodies_train_and_are_saved(make, frame, tmp_path):
+    layers = keras.layers
+    body = keras.Sequential(
+        [layers.Dense(6, kernel_regularizer="l2"), layers.BatchNormalization(), layers.Dropout(0.2)]
+    )
+    model = make(encoder_body=body, decoder_body=layers.Dense(5, "tanh"))
+    history = model.fit(frame, epochs=2, verbose=0).history
+    terms = sum(weight * history[term][-1] for term, weight in model.term_weights.items())
+    assert history["loss"][-1] > terms + 1e-3  # the regulariser counts
+    assert np.abs(body.layers[1].moving_mean.numpy()).max() > 0
+    model.save(tmp_path / "own.keras")
+    loaded = funck.load_model(tmp_path / "own.keras")
+    np.testing.assert_array_equal(loaded.encode(frame, mean=True), model.encode(frame, mean=True))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m, f: m.fit(f.drop(columns="kind")), "no column 'kind'"),
+        (lambda m, f: m.fit(f.head(0)), "no rows"),
+        (lambda m, f: m.fit(f.assign(y=None)), "Every cell of the target 'y' is empty"),
+        (lambda m, f: m.fit(f.assign(y="mid")), "not one of its classes"),
+        (lambda m, f: m.fit(f, sample_weight=[1, 2]), "each of the 200 rows"),
+        (lambda m, f: m.fit(f, class_weight={"mid": 2}), "not a class of 'y'"),
+        (lambda m, f: m.fit(f, validation_split=1.0), "between 0 and 1"),
+        (lambda m, f: m.fit(stream(f), f["y"]), "can't be used with a tf.data"),
+        (lambda m, f: m.fit(stream(f[["x", "s", "y"]])), "no column 'kind'"),
+        (lambda m, f: m.fit(tf.data.Dataset.range(3)), "dict of columns"),
+        (lambda m, f: m.compile(loss="mse"), "its own loss"),
+    ],
+)
+def test_mistakes_name_their_cause(make, frame, call, message):
+    with pytest.raises(funck.FunckError, match=message):
+        call(make(), frame)

@@ -1,0 +1,26 @@
+import ast
+from pathlib import Path
+
+import funck_tf as funck
+
+PACKAGE = Path(funck.__file__).parent
+LAYERS = ["data", "layers", "models", "evaluation", "serving", "training", "cli"]
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("funck_tf."):
+            yield node.module.split(".")[1]
+
+
+def test_imports_point_one_way():
+    for rank, layer in enumerate(LAYERS):
+        for path in (PACKAGE / layer).rglob("*.py"):
+            assert not set(imported_parts(path)) & set(LAYERS[rank + 1 :]), path
+
+
+def test_every_public_name_loads_and_is_in_the_reference():
+    reference = (Path(__file__).parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
+    for name in funck.__all__:
+        assert getattr(funck, name).__doc__
+        assert f"`{name}" in reference

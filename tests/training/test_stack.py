@@ -1,0 +1,74 @@
+"""A stack's member against the same model trained alone, on the same batches and noise."""
+
+import numpy as np
+import pytest
+
+import funck_tf as funck
+from funck_tf.models import fitting
+from funck_tf.training import stack as stacking
+
+SMALL = {"latent_dim": 3, "hidden_units": (8,)}
+
+
+def flat(model):
+    return np.concatenate([variable.numpy().ravel() for variable in model.trainable_variables])
+
+
+def train_stacked(models, rates, train, validation, **options):
+    training = fitting.training_plan(models[0], train, batch_size=64)
+    held_out = fitting.evaluation_plan(models[0], validation, batch_size=64)
+    return stacking.train_stack(models, rates, training, held_out, **options)
+
+
+@pytest.mark.parametrize(
+    ("method", "labels", "settings"),
+    [
+        (funck.CPFSI, None, [{"alpha": 1, "beta": 64}, {"alpha": 4, "beta": 2}]),
+        (funck.IBSI, 5, [{"mmd_weight": 1}, {"mmd_weight": 50, "alpha": 0.1}]),
+        (funck.VFAE, 5, [{"beta": 1}, {"beta": 30}]),
+    ],
+)
+def test_a_member_matches_the_model_trained_alone(synthetic, method, labels, settings):
+    train, validation, _, schema = synthetic
+    train = train.head(300)
+    if labels:
+        train = funck.keep_labels(train, schema.target.name, labels)
+    members = [method(schema, **SMALL, **own) for own in settings]
+    progress = train_stacked(members, [0.001, 0.01], train, validation, epochs=4)
+    alone = method(schema, **SMALL, **settings[1])
+    options = {"epochs": 4, "learning_rate": 0.01, "batch_size": 64, "verbose": 0}
+    history = funck.train(alone, train, validation_data=validation, **options).history
+    np.testing.assert_allclose(progress[1].history["val_loss"], history["val_loss"], rtol=1e-4)
+    # Training moves a weight by up to 0.2; the other member shows that the check can fail.
+    np.testing.assert_allclose(flat(members[1]), flat(alone), atol=2e-3)
+    assert np.abs(flat(members[0]) - flat(alone)).max() > 0.05
+    assert int(members[1].steps_taken) == int(alone.steps_taken)
+
+
+def test_members_stop_on_their_own_and_a_diverged_one_harms_no_other(synthetic, monkeypatch):
+    train, validation, _, schema = synthetic
+    train, widths = train.head(60), []
+    evaluate = stacking._Stack.evaluate
+
+    def spy(self, plan):
+        losses = evaluate(self, plan)
+        widths.append(len(losses))
+        return losses
+
+    monkeypatch.setattr(stacking._Stack, "evaluate", spy)
+    members = [funck.CFB(schema, beta=1000, **SMALL) for _ in range(3)]
+    heard = []
+    early, diverged, slow = train_stacked(
+        members, [0.05, 1e30, 1e-4], train, validation, epochs=60, on_epochs=heard.append
+    )
+    assert (early.diverged, diverged.diverged, slow.diverged) == (False, True, False)
+    assert early.epochs == early.best_epoch + 20 < slow.epochs == 60
+    assert set(slow.history["learning_rate"]) == {1e-4}
+    assert widths == [3] * early.epochs + [1] * (60 - early.epochs)
+    assert sum(heard) == 3 * 60
+
+    alone = funck.CFB(schema, beta=1000, **SMALL)
+    options = {"epochs": 60, "learning_rate": 0.05, "batch_size": 64, "verbose": 0}
+    history = funck.train(alone, train, validation_data=validation, **options).history
+    assert early.history["learning_rate"] == history["learning_rate"]
+    np.testing.assert_allclose(flat(members[0]), flat(alone), atol=2e-3)

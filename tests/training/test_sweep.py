@@ -1,0 +1,148 @@
+from pathlib import Path
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+
+import funck_tf as funck
+from funck_tf.training.sweeps import folder as folders
+from funck_tf.training.sweeps.job import Workload
+from funck_tf.training.sweeps.plots import kinds_for
+
+pytestmark = pytest.mark.xdist_group("sweep")
+
+GRID = [
+    {"beta": [1, 64], "labels_per_class": [None, 8]},
+    {"learning_rate": [0.02, 1e30]},
+]
+
+
+@pytest.fixture(scope="module")
+def run(synthetic):
+    train, validation, _, schema = synthetic
+
+    def run(out=None, data=train, **changes):
+        options = {"grid": GRID, "epochs": 8, "learning_rate": 0.02, "latent_dim": 3}
+        options |= {"stack_size": 2, "verbose": False, **changes}
+        return funck.sweep(
+            funck.CPFSI, schema, data, validation_data=validation, out=out, **options
+        )
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def swept(run, tmp_path_factory):
+    out = tmp_path_factory.mktemp("sweep")
+    return run(out), out
+
+
+def test_the_table_has_each_members_settings_and_figures_beside_the_baselines(swept):
+    table, baselines = swept[0].table, swept[0].baselines
+    assert table["beta"].tolist() == [1, 1, 64, 64, 16, 16]
+    assert table["diverged"].tolist() == [False] * 5 + [True]
+    majority, raw = baselines.loc["majority"], baselines.loc["raw"]
+    assert majority["gap"] == 0 and majority["leakage"] == pytest.approx(0.5, abs=0.02)
+    assert table.loc[2, "accuracy"] > max(table.loc[0, "accuracy"], majority["accuracy"] + 0.05)
+    assert table.loc[2, "leakage"] < min(table.loc[2, "leakage_of_mean"], raw["leakage"])
+
+
+def test_a_member_is_an_ordinary_model_at_its_best_epoch(swept, synthetic):
+    result, validation = swept[0], synthetic[1]
+    model = keras.models.load_model(result.model_path(2))
+    model.compile()
+    best = result.history(2).loc[result.table.loc[2, "best_epoch"], "val_loss"]
+    assert model.evaluate(validation, verbose=0)[0] == pytest.approx(best, rel=1e-4)
+    again = result.audit(validation, members=[2])
+    assert again.loc[2, "accuracy"] == result.table.loc[2, "accuracy"]
+    with pytest.raises(funck.FunckError, match="diverged"):
+        result.model(5)
+
+
+def test_the_pareto_front_keeps_what_nothing_beats(swept):
+    result = funck.SweepResult.load(swept[1])
+    figures = [[0.8, 0.1, 0.6, 0.2], [0.8, 0.1, 0.7, 0.2], [0.7, 0.2, 0.9, 0.3], [np.nan] * 4]
+    result.table = pd.DataFrame(figures, columns=["accuracy", "gap", "leakage", "fidelity"])
+    assert result.pareto().index.tolist() == [0, 2]
+    assert result.pareto(["accuracy", "gap"]).index.tolist() == [0, 1]
+
+
+def test_plots_show_every_member_that_didnt_diverge(swept):
+    result = swept[0]
+    assert kinds_for(result.table) == [
+        "fairness",
+        "privacy",
+        "error_gap",
+        "interventions",
+        "labels",
+    ]
+    points = result.plot("privacy").axes[0].collections[0].get_offsets()
+    np.testing.assert_array_equal(points, result.table[["leakage", "accuracy"]].dropna())
+    for kind in kinds_for(result.table):
+        result.plot(kind).draw_without_rendering()
+    with pytest.raises(funck.FunckError, match="several latent sizes"):
+        result.plot("latent_size")
+
+
+def test_an_interrupted_sweep_resumes_without_redoing_a_stack(run, swept, tmp_path, monkeypatch):
+    write = folders.SweepFolder.write_stack
+
+    def write_then_die(self, stack, outcomes):
+        write(self, stack, outcomes)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(folders.SweepFolder, "write_stack", write_then_die)
+        run(tmp_path, workers=1)
+    assert funck.SweepResult.load(tmp_path).table.index.tolist() == [0, 2]
+
+    trained, train_stack = [], Workload.run
+
+    def spy(self, stack, on_epochs):
+        trained.extend(member.number for member in stack)
+        return train_stack(self, stack, on_epochs)
+
+    monkeypatch.setattr(Workload, "run", spy)
+    pd.testing.assert_frame_equal(run(tmp_path).table, swept[0].table, rtol=1e-4)
+    assert sorted(trained) == [1, 3, 4, 5]
+
+
+def test_a_folder_that_holds_something_else_is_refused(run, swept, synthetic, tmp_path):
+    for changes in ({"epochs": 9}, {"seed": 1}, {"data": synthetic[0].iloc[1:]}):
+        with pytest.raises(funck.FunckError, match="holds another sweep"):
+            run(swept[1], **changes)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(funck.FunckError, match="not a sweep's folder"):
+        run(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_what_cant_be_stacked_runs_one_by_one(run):
+    body = keras.Sequential([keras.layers.Dense(4), keras.layers.Dropout(0.1)])
+    result = run(grid={"learning_rate": [0.01, 1e30]}, epochs=2, encoder_body=body)
+    assert result.table["diverged"].tolist() == [False, True]
+    assert len(result.history(0)) == 2 and result.model(0).has_own_body
+    assert not body.built
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"grid": {"beta": 4}}, "a list of values for 'beta'"),
+        ({"grid": {"betta": [4]}}, "Did you mean 'beta'"),
+        ({"grid": {"alpha": [1, 0.5]}}, "at least 1"),
+        ({"probes": ["tree"]}, "no probe 'tree'"),
+        ({"ray": True}, "Ray"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_written(run, tmp_path, changes, message):
+    with pytest.raises(funck.FunckError, match=message):
+        run(tmp_path / "out", **changes)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_stored_sweep_of_format_1_opens():
+    result = funck.SweepResult.load(Path(__file__).with_name("sweep_v1"))
+    assert result.table["beta"].tolist() == [4] and len(result.history(0)) == 2
+    assert result.model(0).beta == 4 and list(result.baselines.index) == ["raw", "majority"]
