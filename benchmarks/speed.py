@@ -49,13 +49,10 @@ def main() -> None:
     first, short, long = (sweep_seconds(schema, parts, n) for n in (SHORT, SHORT, LONG))
     seconds["`sweep`, 36 members, with validation"] = (long - short) / (LONG - SHORT) / 36
 
-    plain, flops, rate = (
-        next(iter(seconds.values())),
-        product_flops(model, len(parts[0])),
-        machine_flop_rate(),
-    )
+    plain = next(iter(seconds.values()))
+    flops, rate = product_flops(model, len(parts[0])), machine_flop_rate()
     print_table(
-        f"Adult, {len(parts[0]):,} rows; {hardware()}; large products run at {rate / 1e9:.0f} GFLOP/s",
+        f"Adult, {len(parts[0]):,} rows; {hardware()}; large products at {rate / 1e9:.0f} GFLOP/s",
         (
             {
                 "How": name,
@@ -67,7 +64,8 @@ def main() -> None:
         ),
     )
     print(
-        f"\nA sweep also takes {first - short:.0f} s to compile, and {short:.0f} s to set up, audit and save."
+        f"\nThe sweep also takes {first - short:.0f} s to compile, "
+        f"and {short:.0f} s to set up, train one epoch, audit and save."
     )
 
 

@@ -10,7 +10,10 @@ import pandas as pd
 import funck_tf as funck
 from funck_tf.methods import paper_grid
 
-DATA_SETS = ("adult", "dutch", "credit", "compas")
+# The paper allows 200. These caps give each model about 4,000 steps, and the grid an hour.
+EPOCHS = {"adult": 30, "dutch": 30, "credit": 50, "compas": 200}
+DATA_SETS = {"grid": list(EPOCHS), "labels": ["adult", "dutch"], "latent": ["adult", "credit"]}
+SEEDS = {"grid": 5, "labels": 2, "latent": 2}
 LABEL_COUNTS = [4, 16, 64, 256]
 FEW_LABEL_BETAS = [1, 16]
 
@@ -29,6 +32,10 @@ GRIDS = {
         {"method": ["cpf"], "alpha": [1]},
     ],
 }
+
+
+def folds(experiment: str) -> list[tuple[str, int]]:
+    return [(name, seed) for name in DATA_SETS[experiment] for seed in range(SEEDS[experiment])]
 
 
 def split(name: str, seed: int) -> tuple[funck.Schema, list[pd.DataFrame], str]:

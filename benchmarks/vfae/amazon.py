@@ -1,13 +1,13 @@
 """Domain adaptation on all 12 pairs of Amazon domains: python -m benchmarks.vfae.amazon
 
-`--select` repeats the choice of settings. It scores the candidates on two pairs, by the labels of
-the target domain's *training* file, which training never sees. No test label plays a part.
+One setting serves all pairs. It is chosen on two of them, by the labels of the target domain's
+*training* file, which training never sees. No test file plays a part in that.
 """
 
-import argparse
 import itertools
 from typing import Any
 
+import keras
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
@@ -18,11 +18,9 @@ from funck_tf.evaluation.probes import classify
 
 DEVELOPMENT_PAIRS = [("books", "kitchen"), ("electronics", "dvd")]
 NETWORK = {"latent_dim": 50, "hidden_units": (100,)}
-# The first of each list was chosen.
 CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "VFAE": [
         {"beta": 300, "mmd_weight": 3000, "epochs": 10},
-        {"beta": 300, "mmd_weight": 3000, "epochs": 30},
         {"beta": 300, "mmd_weight": 3000, "alpha": 0.1, "epochs": 10},
     ],
     "DANN": [
@@ -33,8 +31,6 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
 
 
 def fitted(method: str, settings: dict[str, Any], train: dict[str, Any]) -> Any:
-    import keras
-
     schema = funck.Schema.infer(train, target="sentiment", sensitive="domain")
     own = {name: value for name, value in settings.items() if name != "epochs"}
     model = getattr(funck, method)(schema, **NETWORK, **own)
@@ -62,7 +58,7 @@ def domain_accuracy(model: Any, source: dict[str, Any], target: dict[str, Any]) 
     }
 
 
-def measure(source: str, target: str) -> dict[str, Any]:
+def measure(source: str, target: str, chosen: dict[str, dict[str, Any]]) -> dict[str, Any]:
     data, load = funck.datasets.load_amazon(source, target), funck.datasets.load_amazon_domain
     labelled, test = load(source), data.test
     row: dict[str, Any] = {"Pair": f"{source} → {target}"}
@@ -73,29 +69,28 @@ def measure(source: str, target: str) -> dict[str, Any]:
         )
         row[f"Source only, {name}"] = linear.score(transform(test["words"]), test["sentiment"])
     for method in ("DANN", "VFAE"):
-        model = fitted(method, CANDIDATES[method][0], data.train)
+        model = fitted(method, chosen[method], data.train)
         row[method] = accuracy(model, test)
     return row | domain_accuracy(model, load(source, part="test"), test)
 
 
-def select() -> None:
-    load, rows = funck.datasets.load_amazon_domain, []
-    for method, candidates in CANDIDATES.items():
-        for settings, (source, target) in itertools.product(candidates, DEVELOPMENT_PAIRS):
+def select(method: str) -> dict[str, Any]:
+    load, means = funck.datasets.load_amazon_domain, []
+    for settings in CANDIDATES[method]:
+        rows = []
+        for source, target in DEVELOPMENT_PAIRS:
             model = fitted(method, settings, funck.datasets.load_amazon(source, target).train)
-            row = {"Candidate": f"{method} {settings}", "Target": accuracy(model, load(target))}
-            rows.append(row | domain_accuracy(model, load(source), load(target)))
-    means = pd.DataFrame(rows).groupby("Candidate", sort=False).mean().reset_index()
-    print_table("Means over the development pairs' training files", means.to_dict("records"))
+            leak = domain_accuracy(model, load(source), load(target))
+            rows.append({"Target": accuracy(model, load(target)), **leak})
+        means.append({"Settings": settings, **pd.DataFrame(rows).mean()})
+    print_table(f"{method} on the development pairs' training files", means)
+    return max(means, key=lambda row: row["Target"])["Settings"]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--select", action="store_true")
-    if parser.parse_args().select:
-        return select()
+    chosen = {method: select(method) for method in CANDIDATES}
     pairs = list(itertools.permutations(funck.datasets.AMAZON_DOMAINS, 2))
-    table = pd.DataFrame([measure(*pair) for pair in pairs])
+    table = pd.DataFrame([measure(*pair, chosen) for pair in pairs])
     untouched = [target not in dict(DEVELOPMENT_PAIRS).values() for _, target in pairs]
     means = [
         {"Pair": name, **rows.mean(numeric_only=True)}

@@ -10,6 +10,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 
 import funck_tf as funck
 from benchmarks.common import hardware, print_table
@@ -17,10 +18,6 @@ from benchmarks.vfae.relight import relit
 from funck_tf.evaluation.probes import classify
 
 EPOCHS = 600
-INPUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "raw pixels": lambda pixels: pixels.astype(float),
-    "log pixels": lambda pixels: np.log(pixels + 8.0),
-}
 CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "MMDNetwork": [{"mmd_weight": 1}],
     "VFAE": [{"alpha": 0.1, "beta": beta, "mmd_weight": 300} for beta in (300, 3000)],
@@ -80,32 +77,32 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--select", action="store_true")
     select_only = parser.parse_args().select
-    data, selection, results = funck.datasets.load_yaleb(), [], []
-    for name, transform in INPUTS.items():
-        train, validation, test = (
-            part | {"pixels": transform(part["pixels"])}
-            for part in (data.train, relit(data.train), data.test)
-        )
-        if not select_only:
-            plain = figures(lambda part, _: part["pixels"], train, test)
-            results.append({"Model": f"Logistic regression, {name}", **plain})
-        for method, candidates in CANDIDATES.items():
-            models = [fitted(method, settings, train) for settings in candidates]
-            scores = [model_figures(model, train, validation) for model in models]
-            for settings, score in zip(candidates, scores, strict=True):
-                selection.append({"Model": f"{method}, {name}, {settings}", **score})
-            best = max(range(len(models)), key=lambda i: scores[i]["Person"])
-            if not select_only:
-                label = f"{method}, {name}, {candidates[best]}"
-                results.append({"Model": label, **model_figures(models[best], train, test)})
-    print_table("On relit training images", selection)
-    if not select_only:
-        shares = [
-            np.unique(data.test[c], return_counts=True)[1].max() / len(test[c])
-            for c in ("person", "light")
+    data, selection, chosen = funck.datasets.load_yaleb(), [], {}
+    train, validation, test = data.train, relit(data.train), data.test
+    for method, candidates in CANDIDATES.items():
+        models = {f"{method} {own}": fitted(method, own, train) for own in candidates}
+        scores = [
+            {"Model": name, **model_figures(m, train, validation)} for name, m in models.items()
         ]
-        majority = {"Model": "Majority class", "Person": shares[0], "Lighting, logistic": shares[1]}
-        print_table(f"On the test images; {hardware()}", [*results, majority])
+        best = max(scores, key=lambda score: score["Person"])["Model"]
+        selection, chosen[best] = selection + scores, models[best]
+    print_table("On relit training images", selection)
+    if select_only:
+        return
+    shares = {
+        name: pd.Series(test[name]).value_counts(normalize=True).max()
+        for name in ("person", "light")
+    }
+    results = [
+        {
+            "Model": "Majority class",
+            "Person": shares["person"],
+            "Lighting, logistic": shares["light"],
+        },
+        {"Model": "Raw pixels", **figures(lambda part, _: part["pixels"], train, test)},
+        *({"Model": name, **model_figures(m, train, test)} for name, m in chosen.items()),
+    ]
+    print_table(f"On the test images; {hardware()}", results)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ class CategoryLookup:
         for prefix, vocabulary in zip(self._prefixes, vocabularies, strict=True):
             codes |= {prefix + category_key(text): code for code, text in enumerate(vocabulary)}
         self._unlisted = np.full(len(vocabularies), UNKNOWN, np.int32)
-        for column in np.flatnonzero(has_other):
+        for column in np.flatnonzero(has_other).tolist():
             self._unlisted[column] = len(vocabularies[column])
         self.table = _table(codes, default=UNKNOWN - 1)
 
