@@ -2,13 +2,13 @@
 
 import abc
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 Arrays = dict[str, np.ndarray]
-Data = pd.DataFrame | Mapping[str, Any]
+Data: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 
 class ServingError(RuntimeError):

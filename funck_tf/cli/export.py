@@ -1,6 +1,7 @@
 """`funck export`: bless a model, validate its SavedModel and push it as the next version."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from funck_tf.cli import console, inputs
 from funck_tf.errors import FunckError
@@ -35,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     base = base_path(arguments.base_dir)
-    limits = Limits(**{name: getattr(arguments, name) for name in FIGURES}).given
+    limits: dict[str, Any] = Limits(**{name: getattr(arguments, name) for name in FIGURES}).given
     if arguments.data is None and (limits or arguments.no_worse):
         raise FunckError("A limit needs rows to measure the model on. Add --data with unseen rows.")
     key = _key(arguments)

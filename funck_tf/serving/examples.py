@@ -35,7 +35,7 @@ class ExampleParser:
         alike: dict[tuple[str, int], dict[str, int]] = {}
         for position, spec in enumerate(self._inputs):
             alike.setdefault((spec.dtype, spec.width), {})[spec.name] = position
-        raw = {}
+        raw: dict[str, tf.Tensor] = {}
         for (dtype, width), positions in alike.items():
             cells = _cells(tf.gather(features, list(positions.values()), axis=1), dtype, width)
             columns = tf.unstack(cells[:, :, 0] if width == 1 else cells, len(positions), axis=1)

@@ -42,7 +42,8 @@ class Manifest:
         fields = read_json(path, FORMAT_VERSION)
         try:
             inputs = tuple(Input(**spec) for spec in fields["inputs"])
-            return cls(**fields | {"inputs": inputs, "signatures": tuple(fields["signatures"])})
+            fields.update(inputs=inputs, signatures=tuple(fields["signatures"]))
+            return cls(**fields)
         except (KeyError, TypeError) as error:
             raise unreadable(path, error) from error
 

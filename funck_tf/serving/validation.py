@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 
 from funck_tf.data.columns import UNKNOWN
 from funck_tf.data.table import Table
@@ -75,15 +76,16 @@ def differences(
     answered = {name.split(".")[0] for name in served}
     problems = [f"{name} has no warm-up" for name in manifest.signatures if name not in answered]
     rows, repeats = made_up_rows(model.schema, manifest.inputs), max(map(len, served.values()))
-    with warnings.catch_warnings():
+    # On the CPU, like the replay: a GPU's matrix products can round by more than is let pass.
+    with warnings.catch_warnings(), tf.device("CPU:0"):
         warnings.simplefilter("ignore", FunckWarning)  # about the gaps in the made-up rows
         expected = _expected(model, rows, repeats, manifest.id_column, key)
     is_fresh = model.is_stochastic and key is None
     for name, answers in served.items():
-        output = name.split(".")[1]
+        output, (first, second) = name.split(".")[1], np.array_split(answers, 2)
         if not _alike(answers, expected[output]):
             problems.append(f"{name} has other values")
-        elif output == "z" and is_fresh and np.array_equal(*np.split(answers, 2)):
+        elif output == "z" and is_fresh and np.array_equal(first, second):
             problems.append(f"{name} repeats its noise")
     return problems
 
