@@ -1,7 +1,9 @@
 PYTHON ?= python3
+# TFX pins older libraries, so it needs an environment of its own.
+TFX_PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install clean
+.PHONY: demo test lint install tfx clean
 
 demo: .venv/installed
 	@$(BIN)/funck demo
@@ -16,6 +18,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+tfx:
+	$(TFX_PYTHON) export/pipeline/run.py --out runs/tfx
 
 clean:
 	rm -rf .venv build dist *.egg-info

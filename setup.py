@@ -26,6 +26,7 @@ setup(
         # Not tensorflow-cpu: TFP's tf-keras would then install a second TensorFlow.
         "tensorflow>=2.21",
         "tensorflow-probability[tf]>=0.25",
+        "tensorflow-serving-api>=2.19",
         "threadpoolctl>=3.1",
         "tqdm>=4.66",
     ],
@@ -39,6 +40,7 @@ setup(
             "openpyxl",
             "pytest",
             "pytest-xdist",
+            "pyyaml",
             "ray",
             "ruff",
         ],

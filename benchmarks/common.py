@@ -5,8 +5,6 @@ import platform
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-
 import pandas as pd
 
 import funck_tf as funck

@@ -2,11 +2,10 @@
 
 import time
 
-from benchmarks.common import hardware, print_table, table_split  # isort: skip
-
 import tensorflow as tf
 
 import funck_tf as funck
+from benchmarks.common import hardware, print_table, table_split
 from benchmarks.plain_keras import epoch_seconds, plain_epoch_seconds
 from funck_tf.methods import paper_grid
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from funck_tf.evaluation import Report, audit, certify
     from funck_tf.model_file import load_model
     from funck_tf.models import CFB, CPF, CPFSI, DANN, FUNCK, IBSI, VFAE, VIB, MMDNetwork
+    from funck_tf.serving.blessing import NotBlessedError
+    from funck_tf.serving.drift import check_drift
     from funck_tf.serving.export import export_saved_model
     from funck_tf.training.schedule import train
     from funck_tf.training.sweeps.result import SweepResult
@@ -31,6 +33,8 @@ _NAMES_BY_MODULE = {
     "evaluation": ["Report", "audit", "certify"],
     "models": list(methods.CLASS_NAMES.values()),
     "model_file": ["load_model"],
+    "serving.blessing": ["NotBlessedError"],
+    "serving.drift": ["check_drift"],
     "serving.export": ["export_saved_model"],
     "training.schedule": ["train"],
     "training.sweeps.result": ["SweepResult"],

@@ -11,11 +11,13 @@ from funck_tf.errors import FunckError
 
 StrPath = str | os.PathLike[str]
 
+_SCRATCH = ".funck-staging-"
+
 
 def refuse_existing(path: StrPath, *, overwrite: bool = False) -> None:
     """Raise if writing to `path` would destroy something. An empty folder holds nothing."""
     path = Path(path)
-    if overwrite or not path.exists() or (path.is_dir() and not any(path.iterdir())):
+    if overwrite or not path.exists() or (path.is_dir() and all(map(_is_scratch, path.iterdir()))):
         return
     raise FunckError(
         f"{path} already exists. Choose another path, or ask to replace it "
@@ -33,7 +35,8 @@ def staged(path: StrPath, *, overwrite: bool = False) -> Iterator[Path]:
     path = Path(path).resolve()
     refuse_existing(path, overwrite=overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".funck-staging-", dir=path.parent))
+    # An existing folder may be a mount point, which no rename can cross.
+    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=path if path.is_dir() else path.parent))
     try:
         draft = scratch / path.name
         yield draft
@@ -44,6 +47,10 @@ def staged(path: StrPath, *, overwrite: bool = False) -> Iterator[Path]:
             draft.replace(path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _is_scratch(entry: Path) -> bool:
+    return entry.name.startswith(_SCRATCH)
 
 
 def _replace_entries(draft: Path, folder: Path, *, trash: Path) -> None:

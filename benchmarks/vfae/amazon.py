@@ -24,8 +24,8 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         {"beta": 300, "mmd_weight": 3000, "alpha": 0.1, "epochs": 10},
     ],
     "DANN": [
-        {"adversary_weight": 0.1, "epochs": 6},
-        {"adversary_weight": 1, "epochs": 6},
+        {"adversary_weight": 0.1, "epochs": 16},
+        {"adversary_weight": 1, "epochs": 16},
     ],
 }
 
@@ -35,7 +35,9 @@ def fitted(method: str, settings: dict[str, Any], train: dict[str, Any]) -> Any:
     own = {name: value for name, value in settings.items() if name != "epochs"}
     model = getattr(funck, method)(schema, **NETWORK, **own)
     # A few very long reviews give gradients that would swamp Adam's averages.
-    model.compile(keras.optimizers.Adam(global_clipnorm=100.0))
+    adam = keras.optimizers.Adam(global_clipnorm=100.0)
+    # Under Adam, DANN's two players overshoot each other and the domains move apart.
+    model.compile(keras.optimizers.SGD(0.1) if method == "DANN" else adam)
     model.fit(train, epochs=settings["epochs"], batch_size=100, verbose=0)
     return model
 

@@ -1,7 +1,8 @@
 """Faces under five lightings, Extended Yale B: python -m benchmarks.vfae.yaleb
 
-Every candidate trains on the 190 training images. The one that names the most people in relit
-copies of those images is chosen, and only that one sees the test set. `--select` stops before it.
+Every candidate trains on the 190 training images. Relit copies of those images choose among them,
+by accuracy for the person minus a forest's for the lighting. Only the chosen one sees the test
+set, and `--select` stops before that.
 """
 
 import argparse
@@ -20,7 +21,11 @@ from funck_tf.evaluation.probes import classify
 EPOCHS = 600
 CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "MMDNetwork": [{"mmd_weight": 1}],
-    "VFAE": [{"alpha": 0.1, "beta": beta, "mmd_weight": 300} for beta in (300, 3000)],
+    "VFAE": [
+        {"alpha": 0.1, "beta": beta, "mmd_weight": mmd_weight}
+        for beta in (1000, 3000)
+        for mmd_weight in (300, 3000)
+    ],
 }
 
 Images = dict[str, Any]
@@ -84,7 +89,7 @@ def main() -> None:
         scores = [
             {"Model": name, **model_figures(m, train, validation)} for name, m in models.items()
         ]
-        best = max(scores, key=lambda score: score["Person"])["Model"]
+        best = max(scores, key=lambda score: score["Person"] - score["Lighting, forest"])["Model"]
         selection, chosen[best] = selection + scores, models[best]
     print_table("On relit training images", selection)
     if select_only:

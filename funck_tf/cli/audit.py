@@ -2,15 +2,17 @@
 
 from argparse import ArgumentParser, Namespace
 
-from funck_tf.cli import console, inputs, problem, settings
-from funck_tf.model_file import stored_schema
+from funck_tf.cli import inputs, problem, settings
+from funck_tf.model_file import load_model, stored_schema
 from funck_tf.outputs import refuse_existing, staged
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=inputs.MODEL_HELP)
     parser.add_argument(
-        "data", metavar="DATA", help=f"{inputs.DATA_HELP} (its test rows for the model's seed)"
+        "data",
+        metavar="DATA",
+        help=f"{inputs.DATA_HELP} (of the training table, only its test rows)",
     )
     inputs.add_output_options(parser, "DIR", "gets report.html and report.json")
     settings.add_protocol_option(parser)
@@ -33,10 +35,9 @@ def run(arguments: Namespace) -> None:
 
     from funck_tf.evaluation import audit
 
-    model = inputs.open_model(arguments.model)
-    if known:
-        frame = known.split(seed=model.options.seed)[2]
-        console.tell(f"Using the {len(frame):,} test rows of seed {model.options.seed}.")
+    model = load_model(arguments.model)
+    if not arguments.seen_in_training:
+        frame = problem.unseen_rows(model, frame, arguments.data)
     report = audit(
         model,
         frame,

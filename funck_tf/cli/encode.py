@@ -23,7 +23,7 @@ from funck_tf.data.spreadsheet import spreadsheet_safe
 from funck_tf.data.table import Table
 from funck_tf.data.values import to_text
 from funck_tf.errors import FunckError
-from funck_tf.model_file import stored_schema
+from funck_tf.model_file import load_model, stored_schema
 from funck_tf.outputs import refuse_existing, staged
 
 
@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> None:
 
 def _encoded(arguments: Namespace, chunks: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
     noise = _noise_options(arguments)
-    model = inputs.open_model(arguments.model)
+    model = load_model(arguments.model)
     names = [f"z{dimension}" for dimension in range(model.latent_dim)]
     with tqdm(desc="Encoding", unit=" rows", delay=3, mininterval=console.bar_interval()) as bar:
         for chunk in chunks:

@@ -3,8 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from funck_tf.cli import console, inputs
+from funck_tf.cli import console, inputs, problem
 from funck_tf.errors import FunckError
+from funck_tf.model_file import load_model
 from funck_tf.serving.blessing import FIGURES, Limits, NotBlessedError
 from funck_tf.serving.versions import base_path
 
@@ -44,7 +45,9 @@ def run(arguments: Namespace) -> int:
         None if source is None else inputs.read_data(arguments, source)
         for source in (arguments.data, arguments.training_data)
     )
-    model = inputs.open_model(arguments.model)
+    model = load_model(arguments.model)
+    if data is not None:
+        data = problem.unseen_rows(model, data, arguments.data)
 
     from funck_tf.serving.export import export_saved_model
 

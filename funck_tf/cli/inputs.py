@@ -4,17 +4,12 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from funck_tf.data import datasets
 from funck_tf.data.reading import ReadOptions, read_chunks, read_table
 from funck_tf.errors import FunckError, suggest
-from funck_tf.model_file import load_model
-
-if TYPE_CHECKING:
-    from funck_tf.models import InvariantModel
 
 DATA_HELP = f"a file, or a known data set: {', '.join(datasets.names())}"
 MODEL_HELP = "a .keras file"
@@ -73,10 +68,6 @@ def read_data(arguments: Namespace, source: str) -> pd.DataFrame:
 def read_data_in_chunks(arguments: Namespace, source: str) -> Iterator[pd.DataFrame]:
     known = known_dataset(source)
     return iter([known.frame]) if known else read_chunks(source, **_reading_options(arguments))
-
-
-def open_model(source: str) -> "InvariantModel":
-    return load_model(source)
 
 
 def secret_key(arguments: Namespace) -> str | None:

@@ -1,13 +1,14 @@
 """From arguments to a split table and its schema: what `train` and `sweep` start from."""
 
+import hashlib
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from funck_tf.cli import inputs
+from funck_tf.cli import console, inputs
 from funck_tf.data.datasets import Dataset
 from funck_tf.data.schema import Schema
 from funck_tf.data.splits import split
@@ -16,6 +17,7 @@ from funck_tf.errors import FunckError
 
 if TYPE_CHECKING:
     from funck_tf.evaluation import Report
+    from funck_tf.models import InvariantModel
 
 _ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts")
 
@@ -74,10 +76,24 @@ def load(arguments: Namespace) -> Problem:
     else:
         parts = split(frame, seed=arguments.seed, stratify=_strata(schema, roles))
     schema = schema or Schema.infer(parts[0], **roles)
+    schema = replace(schema, split_from=None if known else _sha256(arguments.data))
     # A bad cell among the held-out rows should stop us now, not after training.
     for part in parts:
         check_cells(schema, part)
     return Problem(schema, *parts, arguments.data, known)
+
+
+def unseen_rows(model: "InvariantModel", frame: pd.DataFrame, source: str) -> pd.DataFrame:
+    """All of a table, or only its test rows if it is one that training splits."""
+    seed, known = model.options.seed, inputs.known_dataset(source)
+    if known:
+        test = known.split(seed=seed)[2]
+    elif model.schema.split_from == _sha256(source):
+        test = split(frame, seed=seed, stratify=_strata(model.schema, {}))[2]
+    else:
+        return frame
+    console.tell(f"Using the {len(test):,} test rows of {source}, as split with seed {seed}.")
+    return test
 
 
 def check_cells(schema: Schema, frame: pd.DataFrame) -> None:
@@ -100,6 +116,11 @@ def credited(report: "Report", source: str, known: Dataset | None) -> "Report":
     return report.annotate(
         data_name=known.name, credit=known.credit, is_synthetic=known.is_synthetic
     )
+
+
+def _sha256(source: str) -> str:
+    with Path(source).expanduser().open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _given_schema(arguments: Namespace) -> Schema | None:

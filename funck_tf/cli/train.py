@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from funck_tf.cli import console, inputs, problem, settings
 from funck_tf.cli.problem import Problem
+from funck_tf.errors import FunckError
 from funck_tf.options import LEARNING_RATE
 from funck_tf.outputs import refuse_existing, staged
 
@@ -27,6 +28,7 @@ def run(arguments: Namespace) -> None:
     method, given = arguments.method or "cpfsi", settings.given(arguments)
     settings.check(method, given)
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
+    _refuse_to_drop_versions(arguments.out / "serving")
     task = problem.load(arguments)
     settings.check_target(method, given, task.schema)
     console.tell(f"{task.schema}\n")
@@ -39,11 +41,19 @@ def run(arguments: Namespace) -> None:
         folder.mkdir()
         model, notes = _train(method, given, task, arguments)
         report = _audit(model, task, arguments).annotate(notes=notes)
-        _write(folder, model, report)
+        _write(folder, model, report, task)
     print(f"\n{report.summary()}\n")
     print(f"Report:     {arguments.out / 'report.html'}")
     print(f"Model:      {arguments.out / 'model.keras'}")
     print(f"SavedModel: {arguments.out / 'serving' / '1'}")
+
+
+def _refuse_to_drop_versions(serving: Path) -> None:
+    if any(version.name != "1" for version in serving.glob("[0-9]*")):
+        raise FunckError(
+            f"{serving} holds versions that were pushed after training, and --overwrite would "
+            "delete them. Train into a new folder, then push with `funck export`."
+        )
 
 
 def _train(
@@ -89,7 +99,7 @@ def _audit(model: "InvariantModel", task: Problem, arguments: Namespace) -> "Rep
     return problem.credited(report, task.source, task.known)
 
 
-def _write(folder: Path, model: "InvariantModel", report: "Report") -> None:
+def _write(folder: Path, model: "InvariantModel", report: "Report", task: Problem) -> None:
     from funck_tf.serving.export import export_saved_model
 
     console.tell("Exporting...")
@@ -97,4 +107,4 @@ def _write(folder: Path, model: "InvariantModel", report: "Report") -> None:
     model.schema.save(folder / "schema.json")
     report.save(folder / "report.json")
     report.save(folder / "report.html")
-    export_saved_model(model, folder / "serving", report=report)
+    export_saved_model(model, folder / "serving", report=report, training_data=task.train)

@@ -33,13 +33,18 @@ def match(cells: pd.Series, categories: Sequence[str]) -> tuple[np.ndarray, list
     return codes[rows], names
 
 
-def _aliases(categories: list[str], cells: pd.Series) -> dict[str, int]:
-    """Other spellings that can mean only one of the categories."""
+def truth_aliases(categories: Sequence[str]) -> dict[str, int]:
+    """The code of each word for true and false, if the categories are just those two."""
     truths = [TRUTH.get(loose_key(name)) for name in categories]
     if len(truths) == 2 and set(truths) == {True, False}:
         return {word: truths.index(truth) for word, truth in TRUTH.items()}
-    if cells.dtype.kind not in "iuf":
-        return {}
+    return {}
+
+
+def _aliases(categories: list[str], cells: pd.Series) -> dict[str, int]:
+    """Other spellings that can mean only one of the categories."""
+    if (words := truth_aliases(categories)) or cells.dtype.kind not in "iuf":
+        return words
     # A column that was read as numbers has lost its spelling: 7 was "007", and 1.5 was "1.50".
     numbers = parse_numbers(pd.Series(categories, dtype=object), ".").values
     keys = [category_key(str(number)) for number in numbers]

@@ -30,6 +30,8 @@ class Schema:
     target: Target | None
     sensitive: Sensitive
     notes: tuple[str, ...] = field(default=(), compare=False)
+    # The SHA-256 of the file that a command split, by which it later finds that file's test rows.
+    split_from: str | None = field(default=None, compare=False)
 
     @classmethod
     def infer(

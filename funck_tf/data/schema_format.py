@@ -48,8 +48,8 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
         raise FunckError(f"The schema lacks the entry {error}.") from error
     except (AttributeError, TypeError) as error:
         raise FunckError(f"The schema has a misspelt or malformed entry: {error}.") from error
-    notes = fields.get("notes", ())
-    return {"features": features, "target": target, "sensitive": sensitive, "notes": notes}
+    origin = {"notes": fields.get("notes", ()), "split_from": fields.get("split_from")}
+    return {"features": features, "target": target, "sensitive": sensitive, **origin}
 
 
 def _feature(entry: dict[str, Any]) -> Numeric | Categorical:

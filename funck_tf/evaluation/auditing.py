@@ -52,10 +52,10 @@ def audit(
     """
     # TensorFlow loads here, so that reading and showing a report don't need it.
     from funck_tf.layers.preprocessing import feature_matrix, feature_slices
-    from funck_tf.models.options import whole_number
+    from funck_tf.options import whole_number
 
     check_choice("protocol", protocol, PROTOCOLS)
-    whole_number("seed", seed, least=0)
+    seed = whole_number("seed", seed, least=0) % 2**32  # scikit-learn takes no larger one
     if max_rows is not None:
         whole_number("max_rows", max_rows, least=FEWEST_ROWS)
     is_model = hasattr(model, "encode") and hasattr(model, "schema")

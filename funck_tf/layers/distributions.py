@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
-
-tfd = tfp.distributions
+from tensorflow_probability.python import distributions as tfd
 
 # exp() of a logit in this range neither overflows nor vanishes in float32.
 MAX_LOGIT = 60.0

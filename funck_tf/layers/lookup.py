@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from funck_tf.data.columns import UNKNOWN, Sensitive
+from funck_tf.data.matching import truth_aliases
 from funck_tf.data.values import WHOLE_NUMBER, category_key
 
 
@@ -18,6 +19,7 @@ class CategoryLookup:
         self._prefixes = [f"{column}:" for column in range(len(vocabularies))]
         codes = dict.fromkeys(self._prefixes, UNKNOWN)  # an empty cell
         for prefix, vocabulary in zip(self._prefixes, vocabularies, strict=True):
+            codes |= {prefix + word: code for word, code in truth_aliases(vocabulary).items()}
             codes |= {prefix + category_key(text): code for code, text in enumerate(vocabulary)}
         self._unlisted = np.full(len(vocabularies), UNKNOWN, np.int32)
         for column in np.flatnonzero(has_other).tolist():

@@ -19,46 +19,37 @@ def mmd(
 ) -> tf.Tensor:
     """An unbiased estimate of the squared MMD between each group and the pool, averaged.
 
-    `members[row, stratum, group]` is the row's weight in that cell. Groups are compared within
-    each stratum, and strata count alike. The pool weighs every group alike, so a rare group counts
-    as much as a common one, and the result is scaled so that two groups give MMD^2(P0, P1).
+    `members[row, group]` is the row's weight in that group. The pool weighs every group alike, so
+    a rare one counts as much as a common one, and two groups give MMD^2(P0, P1).
     A group with fewer than two rows allows no unbiased estimate and is left out.
 
     `features=None` takes the kernel of every pair. A number takes that many random frequencies,
     drawn from `noise`, at a cost linear in the rows.
     """
-    _, strata, groups = members.shape
-    flat = tf.reshape(members, [-1, strata * groups])
     if features is None:
-        smoothed = tf.reshape(tf.matmul(_kernel(points), flat), [-1, strata, groups])
-        pair_sums = tf.einsum("nsg,nsh->sgh", members, smoothed)
+        pair_sums = tf.matmul(members, tf.matmul(_kernel(points), members), transpose_a=True)
     else:
-        sums = tf.matmul(
-            flat, _fourier_features(points, features, noise or Noise(0, 0)), transpose_a=True
-        )
-        sums = tf.reshape(sums, [strata, groups, -1])
+        mapped = _fourier_features(points, features, noise or Noise(0, 0))
+        sums = tf.matmul(members, mapped, transpose_a=True)
         pair_sums = tf.matmul(sums, sums, transpose_b=True)
 
     # Both kernels are exactly 1 between a row and itself; those pairs would bias the estimate.
     self_pairs = tf.linalg.diag(tf.reduce_sum(tf.square(members), axis=0))
     sizes = tf.reduce_sum(members, axis=0)
-    pairs = sizes[:, :, None] * sizes[:, None, :] - self_pairs
+    pairs = sizes[:, None] * sizes - self_pairs
     usable = tf.cast(tf.reduce_sum(tf.sign(members), axis=0) >= 2, tf.float32)
-    count = tf.reduce_sum(usable, axis=1)[:, None, None]
+    count = tf.reduce_sum(usable)
 
     # With K groups, the mean of |mean_g - pool|^2 is (K * trace - sum) / K^2 of the Gram matrix.
-    both = usable[:, :, None] * usable[:, None, :]
-    contrast = tf.math.divide_no_nan(both * (count * tf.eye(groups) - 1), tf.square(count - 1))
-    compared = tf.maximum(tf.reduce_sum(tf.cast(count >= 2, tf.float32)), 1.0)
-    return (
-        tf.reduce_sum(tf.math.divide_no_nan(contrast, pairs) * (pair_sums - self_pairs)) / compared
-    )
+    contrast = usable[:, None] * usable * (count * tf.eye(members.shape[1]) - 1)
+    scale = tf.math.divide_no_nan(contrast, pairs * tf.square(count - 1))
+    return tf.reduce_sum(scale * (pair_sums - self_pairs))
 
 
 def unit_spread(points: tf.Tensor, weights: tf.Tensor, floor: float) -> tf.Tensor:
     """Centre the points and scale them to a mean squared norm of about 1.
 
-    The kernel's bandwidths then suit any latent size, and shrinking z doesn't evade the penalty.
+    The kernel's bandwidths then suit any latent size.
     `floor` joins the squared spread, so that points that all but coincide are not blown up.
     """
     shares = (weights / tf.maximum(tf.reduce_sum(weights), 1e-12))[:, None]

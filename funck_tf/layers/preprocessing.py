@@ -126,10 +126,13 @@ def feature_slices(schema: Schema) -> dict[str, slice]:
     return slices_of({c.name: len(layout.input_positions(c.name)) for c in schema.features})
 
 
+def dense(cells: Any) -> Any:
+    is_sparse = isinstance(cells, tf.SparseTensor)
+    return tf.sparse.to_dense(tf.sparse.reorder(cells)) if is_sparse else cells
+
+
 def _matrix(cells: Any, column: Numeric, dtype: tf.DType) -> tf.Tensor:
-    if isinstance(cells, tf.SparseTensor):
-        cells = tf.sparse.to_dense(tf.sparse.reorder(cells))
-    return tf.reshape(tf.cast(cells, dtype), [-1, column.width])
+    return tf.reshape(tf.cast(dense(cells), dtype), [-1, column.width])
 
 
 def _tame(numbers: tf.Tensor, column: Numeric) -> tf.Tensor:

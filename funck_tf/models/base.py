@@ -2,7 +2,7 @@
 
 import abc
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -25,13 +25,13 @@ from funck_tf.layers.networks import Classifier, GaussianEncoder, PointEncoder
 from funck_tf.layers.noise import MAX_SEED, Noise, derive_seed, fresh_seed
 from funck_tf.layers.preprocessing import Preprocessing, RawColumns
 from funck_tf.model_file import FORMAT_VERSION, schema_in
-from funck_tf.models import feeds, fitting, inference
+from funck_tf.models import fitting, inference, streams
 from funck_tf.models.inference import Seed
 from funck_tf.models.loop import CompiledLoop
 from funck_tf.models.objective import Loss, Step, row_shares
 from funck_tf.models.penalties import penalties, penalty_weights
 from funck_tf.models.trackers import Trackers
-from funck_tf.options import BATCH_SIZE, Options, whole_number
+from funck_tf.options import Options, whole_number
 from funck_tf.outputs import staged
 
 BODIES = ("encoder_body", "decoder_body")
@@ -72,6 +72,8 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         self.options = Options(**options)
         weights = {term: weight for term, weight in term_weights.items() if weight}
         self._term_weights = tuple((weights | penalty_weights(self.options)).items())
+        if decoder_body is not None and "reconstruction" not in weights:
+            raise FunckError(f"This {type(self).__name__} has no decoder. Leave decoder_body out.")
         self._own_bodies = (encoder_body is not None, decoder_body is not None)
 
         # Attribute names are the keys of stored weights.
@@ -83,7 +85,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         self.steps_taken = self.add_weight(
             (), "zeros", "int64", trainable=False, aggregation="only_first_replica", name="steps"
         )
-        self._trackers = Trackers(list(self.term_weights), self.group_count, self.class_count)
+        self.trackers = Trackers(list(self.term_weights), self.group_count, self.class_count)
         self.compiled_loop: CompiledLoop | None = None
         self.built = True
 
@@ -164,17 +166,17 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         """
         if id_column is not None or key is not None:
             inference.check_keyed(id_column, key, seed=seed, mean=mean)
-            data = data if feeds.is_stream(data) else self.schema.table(data)
-        centre, scale = inference.mean_and_scale(self, data)
+        table = inference.table_of(self, data)
+        centre, scale = inference.mean_and_scale(self, table)
         if mean:
             return centre
         if id_column is None or key is None:
             return centre + scale * inference.standard_noise(seed, scale.shape)
-        return centre + scale * inference.noise_by_id(self, data, id_column, key)
+        return centre + scale * inference.noise_by_id(self, table, id_column, key)
 
     def posterior(self, data: Any) -> tfd.Distribution:
         """p(z | x) as a TFP distribution with batch shape (rows, latent_dim)."""
-        centre, scale = inference.mean_and_scale(self, data)
+        centre, scale = inference.mean_and_scale(self, inference.table_of(self, data))
         return tfd.Normal(centre, scale) if self.is_stochastic else tfd.Deterministic(centre)
 
     def predict_proba(
@@ -186,8 +188,9 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         needs no s), "observed", "flip" (the other groups), or one group's value.
         """
         self._require(self.predictor, "predictor", "beta")
-        z = self.encode(data, seed=seed, mean=mean)
-        s = inference.chosen_condition(self, data, len(z), sensitive)
+        table = inference.table_of(self, data)
+        z = self.encode(table, seed=seed, mean=mean)
+        s = inference.chosen_condition(self, table, len(z), sensitive)
         return self.predictive(z, s).probs_parameter().numpy()
 
     def reconstruct(
@@ -195,11 +198,12 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     ) -> pd.DataFrame:
         """The most likely features of each row given its z, and s as in `predict_proba`."""
         decoder = self._require(self.decoder, "decoder", "alpha")
-        table = None if feeds.is_stream(data) else self.schema.table(data)
-        data = data if table is None else table
-        z = self.encode(data, seed=seed, mean=mean)
-        cells = decoder.decode(z, inference.chosen_condition(self, data, len(z), sensitive))
-        return inference.decoded_frame(self, *cells, None if table is None else table.index)
+        table = inference.table_of(self, data)
+        z = self.encode(table, seed=seed, mean=mean)
+        numbers, codes = decoder.decode(
+            z, inference.chosen_condition(self, table, len(z), sensitive)
+        )
+        return inference.decoded_frame(self, numbers, codes, table.index)
 
     def generate(self, rows: int, *, sensitive: Any, seed: Seed = None) -> pd.DataFrame:
         """New rows for one group: its value, or a dict of values if s has several columns."""
@@ -230,15 +234,18 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     def groups_of(self, table: Table) -> np.ndarray:
         """Each row's group code, with a warning if some rows have none."""
         groups = self.preprocessing.read_groups(table)
-        if unknown := int((groups == UNKNOWN).sum()):
+        self.notify_of_unknown_groups(int((groups == UNKNOWN).sum()), len(groups))
+        return groups
+
+    def notify_of_unknown_groups(self, unknown: int, rows: int) -> None:
+        if unknown:
             notify(
-                f"{unknown:,} of {len(groups):,} rows have an empty or unknown value of "
+                f"{unknown:,} of {rows:,} rows have an empty or unknown value of "
                 f"{', '.join(self.schema.sensitive.names)}. They are kept, with s as an even mix "
                 "of the groups, and count in no comparison between groups."
             )
-        return groups
 
-    def require_sensitive(self, columns: Container[str]) -> None:
+    def require_sensitive(self, columns: Table | RawColumns) -> None:
         for name in self.schema.sensitive.names:
             if name not in columns:
                 raise FunckError(
@@ -303,7 +310,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
 
     def test_step(self, data: tuple[Any, ...]) -> dict[str, tf.Tensor]:
         batch = Batch(*data)
-        noise = self._step_noise(self._trackers.steps.result(), training=False)
+        noise = self._step_noise(self.trackers.steps.result(), training=False)
         return self._log(batch, self.batch_loss(batch, noise, self.term_weights, training=False))
 
     def _log(self, batch: Batch, loss: Loss) -> dict[str, tf.Tensor]:
@@ -311,22 +318,29 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         if self.predictor:
             logits = self.predictive(loss.z, self.condition(batch.group, "half")).logits
             predicted = tf.argmax(logits, axis=-1, output_type=tf.int32)
-        self._trackers.update(batch, loss, predicted)
+        self.trackers.update(batch, loss, predicted)
         return self.get_metrics_result()
 
     # The Keras interface.
 
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(inputs, pd.DataFrame):  # Keras would try to make one tensor of it
+            return tf.constant(self.encode(inputs))
+        return super().__call__(inputs, *args, **kwargs)
+
     def call(self, raw: RawColumns) -> tf.Tensor:
         return self.posterior_of_columns(raw).sample(seed=fresh_seed())
 
-    def compile(self, optimizer: Any = "adam", *, jit_compile: Any = "auto", **kwargs: Any) -> None:
+    def compile(
+        self, optimizer: Any = "adam", loss: Any = None, *, jit_compile: Any = "auto", **kwargs: Any
+    ) -> None:
         """As in Keras, without `loss` or `metrics`: the method brings its own.
 
         Tables in memory train many steps to an XLA call. `jit_compile=False` or
         `run_eagerly=True` chooses Keras's own loop, which gives the same numbers step by step.
         """
         for name in ("loss", "loss_weights", "metrics", "weighted_metrics"):
-            if kwargs.get(name):
+            if (kwargs | {"loss": loss}).get(name):
                 raise FunckError(
                     f"{type(self).__name__} has its own loss and metrics. Leave {name} out of "
                     "compile(), and use funck.audit for more figures."
@@ -361,6 +375,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         y: Any = None,
         batch_size: int | None = None,
         verbose: Any = "auto",
+        sample_weight: Any = None,
         *,
         return_dict: bool = False,
         **kwargs: Any,
@@ -368,7 +383,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         """The loss and the other entries of the history, in the order of `metrics_names`."""
         if kwargs.get("_use_cached_eval_dataset"):  # Keras's own fit, with batches that we made
             return super().evaluate(x, verbose=verbose, return_dict=True, **kwargs)
-        logs = fitting.evaluate(self, x, y, batch_size, verbose, **kwargs)
+        logs = fitting.evaluate(self, x, y, batch_size, verbose, sample_weight, **kwargs)
         return logs if return_dict else [logs[name] for name in self.metrics_names]
 
     def predict(
@@ -383,31 +398,32 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         listed = keras.callbacks.CallbackList(callbacks, model=self)
         listed.on_predict_begin()
         if steps is not None:
-            rows = steps * (batch_size or BATCH_SIZE)
-            x = x.take(steps) if feeds.is_stream(x) else self.schema.table(x).take(slice(rows))
+            x = streams.first_steps(self, x, steps, batch_size)
         z = self.encode(x)
         listed.on_predict_end()
         return z
 
-    def train_on_batch(self, x: Any, y: Any = None, **kwargs: Any) -> Any:
-        return fitting.on_batch(self, self.train_step, x, y, **kwargs)
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, **kwargs: Any
+    ) -> Any:
+        return fitting.on_batch(self, self.train_step, x, y, sample_weight, **kwargs)
 
-    def test_on_batch(self, x: Any, y: Any = None, **kwargs: Any) -> Any:
-        return fitting.on_batch(self, self.test_step, x, y, **kwargs)
+    def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, **kwargs: Any) -> Any:
+        return fitting.on_batch(self, self.test_step, x, y, sample_weight, **kwargs)
 
     def predict_on_batch(self, x: Any) -> np.ndarray:
         return self.encode(x)
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
-        return [*self._trackers.logged, self._trackers.steps]
+        return [*self.trackers.logged, self.trackers.steps, self.trackers.census]
 
     @property
     def metrics_names(self) -> list[str]:
-        return [tracker.name for tracker in self._trackers.logged]
+        return [tracker.name for tracker in self.trackers.logged]
 
     def get_metrics_result(self) -> dict[str, tf.Tensor]:
-        return {tracker.name: tracker.result() for tracker in self._trackers.logged}
+        return {tracker.name: tracker.result() for tracker in self.trackers.logged}
 
     def save(self, filepath: Any, overwrite: bool = True, **kwargs: Any) -> None:
         """As in Keras, but a local file appears whole or not at all."""
@@ -421,10 +437,11 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         config = {name: value for name, value in self.describe().items() if name != "method"}
         networks = (self.encoder, self.decoder)
         for key, is_own, network in zip(BODIES, self._own_bodies, networks, strict=True):
-            if is_own and network:
+            if is_own and network is not None:
                 config[key] = keras.saving.serialize_keras_object(network.body[0])
         # As text, so that Keras can't mistake a user's column or category for a serialised object.
         schema = json.dumps(self.schema.get_config())
+        config["frozen"] = [layer.name for layer in self.layers if not layer.trainable]
         return {"format_version": FORMAT_VERSION, "name": self.name, "schema": schema, **config}
 
     @classmethod
@@ -434,7 +451,11 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         del config["format_version"], config["schema"]
         for key in set(BODIES) & set(config):
             config[key] = keras.saving.deserialize_keras_object(config[key])
-        return cls(schema, **config)
+        frozen = config.pop("frozen", ())
+        model = cls(schema, **config)
+        for name in frozen:
+            model.get_layer(name).trainable = False
+        return model
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
@@ -460,6 +481,11 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         for name in options:
             if name not in known:
                 raise FunckError(f"{method} has no setting {name!r}. {suggest(name, known)}")
+        if self.compute_dtype != "float32":
+            raise FunckError(
+                f"{method} computes in float32, and the dtype policy is {self.dtype_policy.name}. "
+                'Call keras.config.set_dtype_policy("float32") first.'
+            )
         if term_weights.get("prediction") and schema.target is None:
             raise FunckError(
                 f"{method} predicts a target, and the schema has none. Name one, or use CPF."

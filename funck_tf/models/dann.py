@@ -17,7 +17,8 @@ from funck_tf.models.objective import Step
 class DANN(InvariantModel):
     """Ganin et al.'s baseline: a classifier whose features fool an adversary that guesses s.
 
-    Its z has no noise, so a draw equals the mean.
+    Its z has no noise, so a draw equals the mean. Prefer plain SGD: with Adam, the encoder and the
+    adversary can overshoot each other and leave s easier to read than before.
     """
 
     own_settings = ("adversary_weight",)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import keras
@@ -9,9 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch, BatchPlan
+from funck_tf.data.columns import UNKNOWN
 from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.layers.noise import derive_seed
-from funck_tf.models import feeds
+from funck_tf.models import feeds, streams
 from funck_tf.models.loop import Logs
 from funck_tf.options import BATCH_SIZE, whole_number
 
@@ -35,13 +37,12 @@ def training_plan(
     data: Any,
     y: Any = None,
     sample_weight: Any = None,
-    class_weight: feeds.ClassWeight = None,
     *,
     batch_size: int | None = None,
     shuffle: bool = True,
 ) -> BatchPlan:
-    rows = feeds.table_rows(model, data, y, sample_weight, class_weight)
-    feeds.require_labels(model, rows)
+    rows = feeds.table_rows(model, data, y, sample_weight)
+    feeds.require_labels(model, int((rows.label != UNKNOWN).sum()), len(rows.label))
     seed = derive_seed(model.options.seed, "batches") if shuffle else None
     return BatchPlan(rows, _batch_size(batch_size), seed)
 
@@ -80,22 +81,27 @@ def fit(
     validation_freq: Any = 1,
 ) -> keras.callbacks.History:
     _require_compiled(model, "fit")
-    if feeds.is_stream(x):
+    if streams.is_stream(x):
         _refuse_with_stream(
             y=y, sample_weight=sample_weight, validation_split=validation_split or None
         )
-        source = feeds.stream_batches(model, x, batch_size, class_weight)
+        source = streams.stream_batches(model, x, batch_size, class_weight)
     else:
-        source = training_plan(
-            model, x, y, sample_weight, class_weight, batch_size=batch_size, shuffle=shuffle
-        )
+        source = training_plan(model, x, y, sample_weight, batch_size=batch_size, shuffle=shuffle)
     validation = None
     if validation_data is not None:
-        parts = keras.utils.unpack_x_y_sample_weight(validation_data)
-        validation = _evaluation_source(model, *parts, validation_batch_size or batch_size)
+        rows, labels, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
+        validation = _evaluation_source(
+            model, rows, labels, weights, validation_batch_size or batch_size
+        )
     elif validation_split:
         source, validation = _split_off(source, validation_split)
     callbacks = [DivergenceGuard(), *keras.tree.flatten(callbacks or [])]
+    _give_directions(model, callbacks)
+    if isinstance(source, BatchPlan):
+        source = replace(source, rows=feeds.class_weighted(model, source.rows, class_weight))
+    else:
+        callbacks.insert(0, streams.StreamCheck())
 
     if model.compiled_loop and isinstance(source, BatchPlan) and steps_per_epoch is None:
 
@@ -108,7 +114,7 @@ def fit(
         model.compiled_loop.fit(source, validate, listed, range(initial_epoch, epochs))
         return model.history
 
-    stream, steps_per_epoch = _as_stream(source, steps_per_epoch, int(model.steps_taken))
+    stream, steps_per_epoch = _as_stream(source, steps_per_epoch, int(model.steps_taken.numpy()))
     if validation is not None:
         validation, validation_steps = _as_stream(validation, validation_steps)
     return keras.Model.fit(
@@ -132,8 +138,8 @@ def evaluate(
     y: Any,
     batch_size: int | None,
     verbose: Any,
+    sample_weight: Any,
     *,
-    sample_weight: Any = None,
     steps: int | None = None,
     callbacks: Any = None,
 ) -> Logs:
@@ -147,14 +153,14 @@ def on_batch(
     step: Callable[[Batch], Any],
     x: Any,
     y: Any,
+    sample_weight: Any,
     *,
-    sample_weight: Any = None,
     class_weight: feeds.ClassWeight = None,
     return_dict: bool = False,
 ) -> Any:
     """Run one eager step on a whole table."""
     _require_compiled(model, step.__name__)
-    rows = feeds.table_rows(model, x, y, sample_weight, class_weight)
+    rows = feeds.class_weighted(model, feeds.table_rows(model, x, y, sample_weight), class_weight)
     batch = rows.take(np.arange(len(rows.label))).map(tf.convert_to_tensor)
     model.reset_metrics()
     logs = {name: float(value) for name, value in step(batch).items()}
@@ -176,10 +182,10 @@ def _evaluate(
 def _evaluation_source(
     model: "InvariantModel", x: Any, y: Any, sample_weight: Any, batch_size: int | None
 ) -> Any:
-    if not feeds.is_stream(x):
+    if not streams.is_stream(x):
         return evaluation_plan(model, x, y, sample_weight, batch_size=batch_size)
     _refuse_with_stream(y=y, sample_weight=sample_weight)
-    return feeds.stream_batches(model, x, batch_size)
+    return streams.stream_batches(model, x, batch_size)
 
 
 def _as_stream(source: Any, steps: int | None, first_step: int | None = None) -> tuple[Any, Any]:
@@ -204,6 +210,14 @@ def _split_off(plan: BatchPlan, share: float) -> tuple[BatchPlan, BatchPlan]:
         BatchPlan(plan.rows.subset(rows[:kept]), plan.batch_size, plan.seed),
         BatchPlan(plan.rows.subset(rows[kept:]), plan.batch_size, seed=0),
     )
+
+
+def _give_directions(model: keras.Model, callbacks: list[Any]) -> None:
+    """Keras knows whether more is better only for the metrics that `compile` was given."""
+    for callback in callbacks:
+        name = str(getattr(callback, "monitor", "")).removeprefix("val_")
+        if name in model.metrics_names and getattr(callback, "mode", None) == "auto":
+            callback.mode = "max" if name == "accuracy" else "min"
 
 
 def _listed(

@@ -14,9 +14,8 @@ from funck_tf.errors import FunckError, suggest
 from funck_tf.layers.conditioning import INTERVENTIONS
 from funck_tf.layers.keyed_noise import keyed_normal
 from funck_tf.layers.layout import FeatureLayout
-from funck_tf.layers.lookup import as_text
 from funck_tf.layers.preprocessing import original_units
-from funck_tf.models import feeds
+from funck_tf.models import streams
 from funck_tf.options import whole_number
 
 if TYPE_CHECKING:
@@ -25,13 +24,16 @@ if TYPE_CHECKING:
 Seed = int | np.random.Generator | None
 
 
-def mean_and_scale(model: "InvariantModel", data: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The parameters of p(z | x) for every row of a table or a stream."""
-    if feeds.is_stream(data):
-        batches = feeds.named_batches(model, data, model.input_names, None)
-        posteriors = (model.posterior_of_columns(raw) for raw, _, _ in batches)
-    else:
-        posteriors = _table_posteriors(model, model.schema.table(data))
+def table_of(model: "InvariantModel", data: Any) -> Table:
+    """Any input as a table. A stream is read once, since a second pass may come in a new order."""
+    return (
+        streams.stream_table(model, data) if streams.is_stream(data) else model.schema.table(data)
+    )
+
+
+def mean_and_scale(model: "InvariantModel", table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The parameters of p(z | x) for every row."""
+    posteriors = _table_posteriors(model, table)
     means, scales = zip(*((p.mean().numpy(), p.stddev().numpy()) for p in posteriors), strict=True)
     return np.concatenate(means), np.concatenate(scales)
 
@@ -52,16 +54,10 @@ def check_keyed(id_column: str | None, key: Any, *, seed: Seed, mean: bool) -> N
         raise FunckError("Draws by record id take both id_column and key, and no seed or mean.")
 
 
-def noise_by_id(model: "InvariantModel", data: Any, id_column: str, key: str | bytes) -> np.ndarray:
-    if feeds.is_stream(data):
-        names = [model.schema.features[0].name, id_column]
-        batches = feeds.named_batches(model, data, names, None)
-        ids = to_text(
-            pd.Series([i for raw, _, _ in batches for i in as_text(raw[id_column]).numpy()])
-        )
-        index = pd.RangeIndex(len(ids))
-    else:
-        ids, index = to_text(data.series(id_column)), data.index
+def noise_by_id(
+    model: "InvariantModel", table: Table, id_column: str, key: str | bytes
+) -> np.ndarray:
+    ids, index = to_text(table.series(id_column)), table.index
     if len(empty := index[ids == ""]):
         raise FunckError(
             f"{len(empty):,} rows have no id in {id_column!r}, first at {index.name or 'index'} "
@@ -70,20 +66,17 @@ def noise_by_id(model: "InvariantModel", data: Any, id_column: str, key: str | b
     return keyed_normal(tf.constant(ids, tf.string), key, model.latent_dim).numpy()
 
 
-def chosen_condition(model: "InvariantModel", data: Any, rows: int, sensitive: Any) -> tf.Tensor:
+def chosen_condition(
+    model: "InvariantModel", table: Table | None, rows: int, sensitive: Any
+) -> tf.Tensor:
     """s for each row, from an intervention on the rows' own groups or from one group's value."""
     if not (isinstance(sensitive, str) and sensitive in INTERVENTIONS):
         return model.condition(np.full(rows, _group_code(model, sensitive), np.int32))
     if sensitive == "half":
         return model.condition(np.full(rows, UNKNOWN, np.int32))
-    if data is None:
+    if table is None:
         raise FunckError(f"New rows have no s to be {sensitive!r}. Name a group, or pass 'half'.")
-    if not feeds.is_stream(data):
-        return model.condition(model.groups_of(model.schema.table(data)), sensitive)
-    names = [model.schema.features[0].name, *model.schema.sensitive.names]
-    batches = feeds.named_batches(model, data, names, None)
-    groups = tf.concat([model.preprocessing.groups(raw) for raw, _, _ in batches], axis=0)
-    return model.condition(groups, sensitive)
+    return model.condition(model.groups_of(table), sensitive)
 
 
 def decoded_frame(

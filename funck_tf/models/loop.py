@@ -46,7 +46,7 @@ class CompiledLoop:
             logs = self._pass(
                 self._train,
                 plan,
-                int(model.steps_taken),
+                int(model.steps_taken.numpy()),
                 callbacks.on_train_batch_begin,
                 callbacks.on_train_batch_end,
                 lambda: model.stop_training,

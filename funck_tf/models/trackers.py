@@ -63,12 +63,24 @@ class StepCount(Tracker):
         return tf.cast(self.sums.value, tf.int64)
 
 
+class Census(Tracker):
+    """How many rows there were, how many had a label, and how many a known group."""
+
+    def update_state(self, batch: Batch) -> None:
+        kinds = [tf.ones_like(batch.label, tf.bool), batch.label >= 0, batch.group >= 0]
+        self.sums.assign_add(tf.reduce_sum(tf.cast(kinds, tf.float32) * batch.first_visit, axis=1))
+
+    def result(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self.sums.value)
+
+
 class Trackers:
     """All that a model logs."""
 
     def __init__(self, terms: Sequence[str], group_count: int, class_count: int) -> None:
         self.means = {name: RowMean(name) for name in ["loss", *terms]}
         self.steps = StepCount("steps", ())
+        self.census = Census("census", (3,))
         self.logged: list[Tracker] = list(self.means.values())
         if class_count:
             self.accuracy = RowMean("accuracy")
@@ -91,3 +103,4 @@ class Trackers:
             self.accuracy.update_state(correct, labelled * batch.weight)
             self.parity_gap.update_state(batch.group, predicted, rows * batch.weight)
         self.steps.update_state()
+        self.census.update_state(batch)

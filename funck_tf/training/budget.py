@@ -11,13 +11,13 @@ def within_label_budget(
 ) -> tuple[Any, Any]:
     """Training and validation rows that together hold no more labels than the budget.
 
-    All of it goes to training, and validation follows the loss of unlabelled rows. A model that
-    has no such loss validates on its training rows.
+    All of it goes to training, and validation follows the loss of unlabelled rows. Without a
+    decoder that loss would favour an empty z, so such a model validates on its training rows.
     """
     target = model.predicted_target
     if labels_per_class is None or target is None:
         return training, validation
     training = keep_labels(training, target.name, labels_per_class, seed=model.options.seed)
-    if not model.learns_from_unlabelled_rows:
+    if model.decoder is None:
         return training, training
     return training, keep_labels(validation, target.name, 0)

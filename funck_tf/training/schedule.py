@@ -33,9 +33,13 @@ class Plateau:
             self.best_loss, self.epochs_waited = loss, 0
         else:
             self.epochs_waited += 1
-        if self.epochs_waited == EPOCHS_TO_CUT:
+        if self.is_cut:
             self.learning_rate *= CUT_FACTOR
         return improved
+
+    @property
+    def is_cut(self) -> bool:
+        return self.epochs_waited == EPOCHS_TO_CUT
 
     @property
     def should_stop(self) -> bool:
@@ -51,10 +55,14 @@ class PaperSchedule(keras.callbacks.Callback):
         self.best_weights = None
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        logs["learning_rate"] = self.plateau.learning_rate
+        optimizer = self.model.optimizer
+        logs["learning_rate"] = float(optimizer.learning_rate)
+        if "val_loss" not in logs:  # skipped by validation_freq
+            return
         if self.plateau.observe(logs["val_loss"]):
             self.best_weights = self.model.get_weights()
-        self.model.optimizer.learning_rate = self.plateau.learning_rate
+        if self.plateau.is_cut:
+            optimizer.learning_rate = logs["learning_rate"] * CUT_FACTOR
         self.model.stop_training |= self.plateau.should_stop
 
     def on_train_end(self, logs: Any = None) -> None:

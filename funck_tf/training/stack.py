@@ -156,7 +156,7 @@ def _program_for(model: InvariantModel) -> StackProgram:
     """Compiling takes seconds, so stacks of one shape share a program, also across sweeps."""
     shape = shape_of(model)
     with _programs_lock:
-        _programs[shape] = _programs.pop(shape, None) or StackProgram(model)
+        _programs[shape] = _programs.pop(shape) if shape in _programs else StackProgram(model)
         if len(_programs) > MOST_PROGRAMS_KEPT:
             del _programs[next(iter(_programs))]
         return _programs[shape]

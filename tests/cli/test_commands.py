@@ -132,6 +132,12 @@ def test_audit_gives_no_certificate_for_rows_seen_in_training(model, people, tmp
     assert "people.csv" in (tmp_path / "report.html").read_text()
 
 
+def test_auditing_the_training_file_uses_only_its_test_rows(trained_run, model, people, tmp_path):
+    assert run("audit", model, people, "--out", tmp_path) == 0
+    again, first = (funck.Report.load(path / "report.json") for path in (tmp_path, trained_run[0]))
+    assert again.subject.rows == 180 and again.headline == pytest.approx(first.headline, abs=0.01)
+
+
 def test_a_loss_that_turns_nan_leaves_nothing(people, tmp_path, capsys):
     assert run("train", people, *ROLES, "--learning-rate", 1e30, "--out", tmp_path / "run") == 2
     assert "NaN" in capsys.readouterr().err and not list(tmp_path.iterdir())

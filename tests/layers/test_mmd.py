@@ -13,7 +13,7 @@ def sample(shift, sizes, seed=0):
 
 
 def estimate(points, groups, count=None, **options):
-    members = tf.one_hot(groups, count or groups.max() + 1)[:, None, :]
+    members = tf.one_hot(groups, count or groups.max() + 1)
     return mmd(tf.convert_to_tensor(points), members, **options)
 
 

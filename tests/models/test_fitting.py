@@ -61,7 +61,7 @@ def test_one_seed_gives_one_result_and_training_resumes_from_a_file(make, frame,
 def test_callbacks_stop_save_and_set_the_rate(make, frame, tmp_path):
     model, batches = make(keras.optimizers.SGD(0.01, momentum=0.9, clipnorm=1.0)), []
     callbacks = [
-        keras.callbacks.EarlyStopping(min_delta=1e9, patience=2),
+        keras.callbacks.EarlyStopping("val_accuracy", min_delta=1e9, patience=2),
         keras.callbacks.ModelCheckpoint(tmp_path / "best.keras", save_best_only=True),
         keras.callbacks.LearningRateScheduler(lambda epoch: 0.01 / (1 + epoch)),
         keras.callbacks.CSVLogger(tmp_path / "log.csv"),
@@ -116,6 +116,46 @@ def test_rows_without_s_are_kept_and_counted(make, frame):
     assert np.isfinite(logs["loss"])
 
 
+def test_a_stream_whose_groups_are_all_unknown_is_noticed(make, frame):
+    single_rows = stream(frame.assign(s="c")).batch(1, drop_remainder=True)
+    model = make()
+    with pytest.warns(funck.FunckWarning, match="200 of 200 rows have an empty or unknown"):
+        model.fit(single_rows, batch_size=100, verbose=0)
+    assert int(model.steps_taken) == 2
+    with pytest.raises(funck.FunckError, match="Every cell of the target"):
+        model.fit(stream(frame.assign(y="")), verbose=0)
+
+
+def test_a_shuffled_stream_keeps_each_records_own_draw(make, frame):
+    model, rows = make(), frame.assign(id=frame.index)
+    keyed = {"id_column": "id", "key": "a secret of enough length"}
+    z, expected = model.encode(stream(rows).shuffle(200), **keyed), model.encode(rows, **keyed)
+    np.testing.assert_allclose(np.sort(z, axis=0), np.sort(expected, axis=0), atol=1e-5)
+
+
+def test_class_weights_leave_split_off_validation_rows_alone(make, frame):
+    model = make()
+    model.compile(keras.optimizers.SGD(0.0), run_eagerly=True)
+    history = model.fit(frame, class_weight={"hi": 50}, validation_split=0.25, verbose=0).history
+    assert history["val_loss"][0] == pytest.approx(model.evaluate(frame[150:], verbose=0)[0])
+    assert history["loss"][0] > 5 * history["val_loss"][0]
+
+
+def test_a_frozen_encoder_stays_frozen_in_a_file(make, frame, tmp_path):
+    model = make()
+    model.encoder.trainable = False
+    model.compile()
+    model.train_on_batch(frame)
+    model.save(tmp_path / "frozen.keras")
+    loaded = funck.load_model(tmp_path / "frozen.keras")
+    assert not loaded.encoder.trainable and int(loaded.optimizer.iterations) == 1
+
+
+def test_a_stray_unlabelled_row_is_pointed_out(make, frame):
+    with pytest.warns(funck.FunckWarning, match="Only 1 of 200 rows lack a label"):
+        make().fit(frame.assign(y=frame["y"].where(frame.index > 0)), epochs=0)
+
+
 def test_a_nan_loss_raises_before_a_checkpoint_is_written(make, frame, tmp_path):
     checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "model.keras")
     with pytest.raises(funck.DivergenceError, match="NaN or infinite in epoch 1"):
@@ -149,6 +189,8 @@ def test_own_bodies_train_and_are_saved(make, frame, tmp_path):
         (lambda m, f: m.fit(f.assign(y="mid")), "not one of its classes"),
         (lambda m, f: m.fit(f, sample_weight=[1, 2]), "each of the 200 rows"),
         (lambda m, f: m.fit(f, class_weight={"mid": 2}), "not a class of 'y'"),
+        (lambda m, f: m.fit(f, class_weight={"hi": -1}), "at least 0"),
+        (lambda m, f: m.encode(stream(f).take(0)), "gave no rows"),
         (lambda m, f: m.fit(f, validation_split=1.0), "between 0 and 1"),
         (lambda m, f: m.fit(stream(f), f["y"]), "can't be used with a tf.data"),
         (lambda m, f: m.fit(stream(f[["x", "s", "y"]])), "no column 'kind'"),

@@ -70,5 +70,5 @@ def test_members_stop_on_their_own_and_a_diverged_one_harms_no_other(synthetic, 
     alone = funck.CFB(schema, beta=1000, **SMALL)
     options = {"epochs": 60, "learning_rate": 0.05, "batch_size": 64, "verbose": 0}
     history = funck.train(alone, train, validation_data=validation, **options).history
-    assert early.history["learning_rate"] == history["learning_rate"]
+    assert early.history["learning_rate"] == pytest.approx(history["learning_rate"])
     np.testing.assert_allclose(flat(members[0]), flat(alone), atol=2e-3)

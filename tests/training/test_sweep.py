@@ -118,12 +118,20 @@ def test_a_folder_that_holds_something_else_is_refused(run, swept, synthetic, tm
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
-def test_what_cant_be_stacked_runs_one_by_one(run):
-    body = keras.Sequential([keras.layers.Dense(4), keras.layers.Dropout(0.1)])
-    result = run(grid={"learning_rate": [0.01, 1e30]}, epochs=2, encoder_body=body)
-    assert result.table["diverged"].tolist() == [False, True]
-    assert len(result.history(0)) == 2 and result.model(0).has_own_body
-    assert not body.built
+def test_what_cant_be_stacked_runs_one_by_one_from_its_own_weights(run, synthetic, tmp_path):
+    width = funck.CPF(synthetic[3]).preprocessing.layout.input_width
+
+    def pretrained():
+        body = keras.Sequential([keras.Input([width]), keras.layers.Dense(4)])
+        body.set_weights([np.full((width, 4), 0.25), np.ones(4)])
+        body.trainable = False
+        return body
+
+    options = {"grid": {"learning_rate": [0.01, 1e30]}, "epochs": 2}
+    result = run(tmp_path, encoder_body=pretrained(), **options)
+    assert result.table["diverged"].tolist() == [False, True] and len(result.history(0)) == 2
+    assert (result.model(0).encoder.body[0].get_weights()[0] == 0.25).all()
+    assert run(tmp_path, encoder_body=pretrained(), **options).table.equals(result.table)
 
 
 @pytest.mark.parametrize(

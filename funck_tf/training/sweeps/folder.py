@@ -58,6 +58,8 @@ class SweepFolder:
         return self._stack(stack).is_dir()
 
     def write_stack(self, stack: int, outcomes: Sequence["Outcome"]) -> None:
+        if self.has_stack(stack):  # another run of the same sweep got there first
+            return
         with staged(self._stack(stack)) as draft:
             draft.mkdir()
             for outcome in outcomes:

@@ -1,5 +1,6 @@
 """From a grid of settings to members, and from members to stacks."""
 
+import hashlib
 import itertools
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -17,6 +18,8 @@ from funck_tf.models.base import BODIES
 from funck_tf.options import LEARNING_RATE, weight, whole_number
 from funck_tf.training.stack import is_stackable, shape_of
 
+UNSTABLE_KEYS = ("name", "shared_object_id", "keras_history", "input_layers", "output_layers")
+
 Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
 
 
@@ -29,18 +32,31 @@ class Member:
     settings: dict[str, Any]
     learning_rate: float
     labels_per_class: int | None
+    # The weights of bodies that came built, such as pretrained ones.
+    body_weights: dict[str, list[np.ndarray]]
 
     def build(self, schema: Schema) -> InvariantModel:
         settings = dict(self.settings)
         for key in set(BODIES) & set(settings):
             settings[key] = keras.saving.deserialize_keras_object(settings[key])
-        return self.method(schema, **settings)
+        model = self.method(schema, **settings)
+        for key, weights in self.body_weights.items():
+            settings[key].set_weights(weights)
+        return model
 
     def as_asked(self) -> dict[str, Any]:
         """The settings that were given, as plain JSON."""
         given = {**self.settings, "method": self.method.__name__}
         given |= {"learning_rate": self.learning_rate, "labels_per_class": self.labels_per_class}
-        return json.loads(json.dumps(given, default=lambda value: np.asarray(value).tolist()))
+        for key, weights in self.body_weights.items():
+            given[f"{key}_sha256"] = hashlib.sha256(
+                b"".join(w.tobytes() for w in weights)
+            ).hexdigest()
+        text = json.dumps(given, default=lambda value: np.asarray(value).tolist())
+        # Keras numbers its layers' names and objects, so equal bodies differ in them.
+        return json.loads(
+            text, object_hook=lambda d: {k: d[k] for k in d if k not in UNSTABLE_KEYS}
+        )
 
     def describe(self, model: InvariantModel) -> dict[str, Any]:
         """Every setting, defaults included, as plain JSON."""
@@ -87,8 +103,11 @@ def _member(number: int, point: dict[str, Any]) -> Member:
     method = method_class(point.pop("method"))
     learning_rate = weight("learning_rate", point.pop("learning_rate", LEARNING_RATE), above=0)
     labels = point.pop("labels_per_class", None)
+    body_weights = {}
     for key in BODIES:
         if (body := point.pop(key, None)) is not None:
             point[key] = keras.saving.serialize_keras_object(body)
+            if body.built:
+                body_weights[key] = body.get_weights()
     labels = None if labels is None else whole_number("labels_per_class", labels)
-    return Member(number, method, point, learning_rate, labels)
+    return Member(number, method, point, learning_rate, labels, body_weights)

@@ -88,7 +88,11 @@ def _labels(table: pd.DataFrame, baselines: pd.DataFrame) -> Figure:
     unsupervised = table.reindex(columns=["half_gap"])["half_gap"].isna()
     for axes, column in zip(panels, _measured(table), strict=True):
         for method, level in table[~few & ~unsupervised].groupby("method")[column].mean().items():
-            style = {"color": colours.get(method, "C9"), "linestyle": "-.", "linewidth": 1}
+            style: dict[str, Any] = {
+                "color": colours.get(method, "C9"),
+                "linestyle": "-.",
+                "linewidth": 1,
+            }
             axes.axhline(level, label=f"{method}, all labels", **style)
         if unsupervised.any():
             level = table.loc[unsupervised, column].mean()
@@ -110,7 +114,8 @@ def _along(
     ticks = sorted(table[setting].unique())
     for axes, column in zip(panels, columns, strict=True):
         for colour, (method, members) in enumerate(table.groupby("method", sort=False)):
-            values, style = members.groupby(setting)[column], {"color": f"C{colour}"}
+            values = members.groupby(setting)[column]
+            style: dict[str, Any] = {"color": f"C{colour}"}
             axes.plot(values.mean(), "o-", markersize=4, label=method, **style)
             axes.fill_between(
                 values.min().index, values.min(), values.max(), alpha=0.12, lw=0, **style

@@ -128,7 +128,8 @@ def sweep(
 
 def _fingerprint(workload: Workload, described: dict[str, Any]) -> str:
     schema = workload.schema
-    digest = hashlib.sha256(json.dumps([described, schema.get_config()], sort_keys=True).encode())
+    columns = [schema.get_config()[role] for role in ("features", "target", "sensitive")]
+    digest = hashlib.sha256(json.dumps([described, columns], sort_keys=True).encode())
     layer = Preprocessing(schema)
     for table in (workload.training, workload.validation, workload.scorer.table):
         for array in _as_trained_on(layer, table):
