@@ -34,6 +34,12 @@ def kl_from_prior(posterior: tfd.Normal) -> tf.Tensor:
     return tf.reduce_sum(tfd.kl_divergence(posterior, standard_normal()), axis=-1)
 
 
+def sum_over_replicas(own: tf.Tensor) -> tf.Tensor:
+    if not tf.distribute.has_strategy():
+        return own
+    return tf.distribute.get_replica_context().all_reduce("SUM", own)
+
+
 def labelled_rows(batch: Batch) -> tf.Tensor:
     return batch.present * tf.cast(batch.label >= 0, tf.float32)
 
@@ -47,8 +53,6 @@ def row_shares(batch: Batch) -> tf.Tensor:
     labelled = labelled_rows(batch)
     unlabelled = batch.present - labelled
     counts = tf.stack([tf.reduce_sum(labelled), tf.reduce_sum(unlabelled)])
-    if tf.distribute.has_strategy():
-        counts = tf.distribute.get_replica_context().all_reduce("SUM", counts)
-    labelled_count, unlabelled_count = tf.unstack(tf.maximum(counts, 1.0))
+    labelled_count, unlabelled_count = tf.unstack(tf.maximum(sum_over_replicas(counts), 1.0))
     boost = tf.maximum(unlabelled_count / labelled_count, 1.0)
     return batch.weight * (labelled * boost / labelled_count + unlabelled / unlabelled_count)

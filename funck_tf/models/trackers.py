@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch
-from funck_tf.models.objective import Loss, labelled_rows
+from funck_tf.models.objective import Loss, labelled_rows, sum_over_replicas
 
 
 class Tracker(keras.metrics.Metric):
@@ -91,8 +91,7 @@ class Trackers:
         rows = batch.first_visit
         labelled = rows * labelled_rows(batch)
         # Each replica holds its share of the batch's loss.
-        replicas = tf.distribute.get_strategy().num_replicas_in_sync
-        self.means["loss"].update_state(loss.total * replicas, rows)
+        self.means["loss"].update_state(sum_over_replicas(loss.total), rows)
         for name, term in loss.row_terms.items():
             counted = labelled if name == "prediction" else rows
             self.means[name].update_state(term * batch.weight, counted)

@@ -34,7 +34,8 @@ for strategy in (tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["
         model.compile(keras.optimizers.SGD(0.002))
     history = model.fit(stream, validation_data=stream, epochs=3, verbose=0).history
     weights = np.concatenate([v.numpy().ravel() for v in model.trainable_variables]).tolist()
-    results.append([strategy.num_replicas_in_sync, int(model.steps_taken.numpy()), weights, history])
+    steps = int(model.steps_taken.numpy())
+    results.append([strategy.num_replicas_in_sync, steps, weights, history])
 print(json.dumps(results))
 """
 
