@@ -138,6 +138,7 @@ def _panels(count: int, *, shared: bool) -> tuple[Figure, list[Axes]]:
     panels = list(figure.subplots(1, count, sharex=shared, sharey=shared, squeeze=False)[0])
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
+        axes.locator_params(axis="x", nbins=4)
     return figure, panels
 
 
