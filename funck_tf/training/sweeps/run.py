@@ -28,7 +28,7 @@ from funck_tf.training.sweeps.members import Grid, deal_into_stacks, expand
 from funck_tf.training.sweeps.result import SweepResult
 from funck_tf.training.sweeps.scoring import Scorer
 
-# Wide enough to share each step's fixed costs, narrow enough to stay in a core's cache.
+# Wide enough to share each step's fixed costs, narrow enough to give each core its own stack.
 STACK_SIZE = 6
 PROGRESS_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
