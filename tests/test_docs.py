@@ -22,7 +22,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), anchor
 
 
-@pytest.mark.parametrize("name", ["docs/training.md", "docs/sweeps.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/training.md", "docs/sweeps.md"])
 def test_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

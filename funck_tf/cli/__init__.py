@@ -5,6 +5,7 @@ No module here imports TensorFlow until its cheap checks have passed.
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -22,7 +23,7 @@ COMMANDS = {
     "export": "validate a model and push it as the next version for TF Serving",
     "drift": "compare new rows with those that an exported model was trained on",
 }
-MISTAKE, INTERRUPTED = 2, 130
+MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,6 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return arguments.run(arguments) or 0
     except FunckError as error:
         console.tell(f"funck: error: {error}")
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
         console.tell(f"funck: error: {error.strerror or error}{place}. Nothing was half written.")
