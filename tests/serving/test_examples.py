@@ -21,7 +21,7 @@ def example(**cells):
         for value in values:
             kind = {int: "int64_list", float: "float_list", bytes: "bytes_list"}[type(value)]
             getattr(feature, kind).value.append(value)
-    return message.SerializeToString()
+    return message.SerializeToString(deterministic=True)
 
 
 def parse(*rows):
