@@ -16,9 +16,9 @@ from funck_tf.cli import main
 def test_draws_stay_useful_and_leak_less_than_the_mean(tmp_path):
     words = ["train", "adult", "--method", "cpfsi", "--alpha", "1", "--beta", "16"]
     assert main([*words, "--out", str(tmp_path)]) == 0
-    table = funck.Report.load(tmp_path / "report.json").table
-    figures = table.groupby(["representation", "task", "metric", "probe"])["value"].max()
-    accuracy = figures[:, "target", "accuracy", "linear"]
-    assert accuracy["draw"] >= 0.835 > accuracy["majority"]
-    attacker = figures[:, "sensitive", "auc"].groupby("representation").max()
-    assert attacker["draw"] + 0.1 < attacker["mean"] <= attacker["raw"] + 0.01
+    figures = funck.Report.load(tmp_path / "report.json").headline
+    assert figures["accuracy"] >= 0.835 > figures["majority_accuracy"]
+    assert (
+        figures["attacker_auc"] + 0.1 < figures["mean_attacker_auc"] < figures["raw_attacker_auc"]
+    )
+    assert "The mean leaks more than a draw" in (tmp_path / "report.html").read_text("utf-8")
