@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from funck_tf.data.columns import KINDS, Categorical, Numeric, Sensitive, SensitiveColumn, Target
 from funck_tf.data.values import category_key
 from funck_tf.errors import FunckError
+from funck_tf.formats import refuse_newer
 
 if TYPE_CHECKING:
     from funck_tf.data.schema import Schema
@@ -30,11 +31,7 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
     version = config.get("format_version") if isinstance(config, Mapping) else None
     if not isinstance(version, int) or version < 1:
         raise FunckError("This is not a funck-tf schema: it has no valid format_version.")
-    if version > FORMAT_VERSION:
-        raise FunckError(
-            f"This schema has format version {version}, and this funck-tf reads up to "
-            f"{FORMAT_VERSION}. Upgrade to a newer funck-tf."
-        )
+    refuse_newer("This schema", version, FORMAT_VERSION)
     try:
         fields = _frozen(config)
         features = tuple(map(_feature, fields["features"]))

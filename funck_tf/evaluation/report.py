@@ -1,13 +1,11 @@
 """The result of an audit: its figures, and the ways to show and store them."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from funck_tf.errors import FunckError
@@ -15,6 +13,7 @@ from funck_tf.evaluation import findings
 from funck_tf.evaluation.certificate import Certificate
 from funck_tf.evaluation.estimators import check_choice
 from funck_tf.evaluation.figures import Figures
+from funck_tf.formats import plain_json, refuse_newer
 from funck_tf.outputs import StrPath, staged
 
 FORMAT_VERSION = 1
@@ -66,7 +65,7 @@ class Report:
     @property
     def headline(self) -> dict[str, float | None]:
         """The main figures by name. One that wasn't measured is None."""
-        return _plain(Figures(self).headline())
+        return plain_json(Figures(self).headline())
 
     def annotate(
         self,
@@ -105,7 +104,7 @@ class Report:
             "search": self.search,
             **{name: getattr(self, name).to_dict("records") for name in _TABLES},
         }
-        return json.dumps(_plain(content), indent=1, allow_nan=False) + "\n"
+        return json.dumps(plain_json(content), indent=1, allow_nan=False) + "\n"
 
     def to_html(self) -> str:
         """One page that needs no other file and no network."""
@@ -127,8 +126,10 @@ class Report:
         """Read a report that was saved as JSON."""
         try:
             content = json.loads(Path(path).read_text(encoding="utf-8"))
-            if content["format_version"] <= FORMAT_VERSION:
-                return cls._from_content(content)
+            refuse_newer(path, content["format_version"], FORMAT_VERSION)
+            return cls._from_content(content)
+        except FunckError:
+            raise
         except OSError as error:
             raise FunckError(f"Can't read {path}: {error.strerror}. Check the path.") from error
         except (ValueError, KeyError, TypeError) as error:
@@ -136,7 +137,6 @@ class Report:
                 f"{path} isn't a whole audit report ({type(error).__name__}: {error}). "
                 "Give the .json file that an audit wrote."
             ) from error
-        raise FunckError(f"{path} was written by a newer funck-tf. Upgrade to read it.")
 
     @classmethod
     def _from_content(cls, content: dict[str, Any]) -> "Report":
@@ -163,15 +163,4 @@ def _checked_search(search: Mapping[str, Any]) -> dict[str, Any]:
     if missing := sorted({"outcome", "summary", "limits", "candidates"} - set(search)):
         raise FunckError(f"search lacks {', '.join(missing)}. Add them, or leave search out.")
     check_choice("search outcome", search["outcome"], tuple(findings.SEARCH_OUTCOMES))
-    return _plain(search)
-
-
-def _plain(value: Any) -> Any:
-    """`value` in JSON's own types."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
-        value = value.item()
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return plain_json(search)

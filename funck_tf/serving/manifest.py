@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from funck_tf.errors import FunckError
+from funck_tf.formats import refuse_newer
 from funck_tf.serving.inputs import Input
 
 if TYPE_CHECKING:
@@ -66,11 +67,10 @@ def write_json(path: Path, content: Mapping[str, Any], format_version: int) -> N
 def read_json(path: Path, format_version: int) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
-        is_newer = content.pop("format_version") > format_version
+        version = int(content.pop("format_version"))
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise unreadable(path, error) from error
-    if is_newer:
-        raise FunckError(f"{path} was written by a newer funck-tf. Upgrade to read it.")
+    refuse_newer(path, version, format_version)
     return content
 
 

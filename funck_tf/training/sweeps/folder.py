@@ -6,13 +6,13 @@ stacks/<k>/<member>.keras  an ordinary model; a member that diverged has none
 """
 
 import json
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from funck_tf.errors import FunckError
+from funck_tf.formats import plain_json, refuse_newer
 from funck_tf.outputs import staged
 
 if TYPE_CHECKING:
@@ -29,17 +29,13 @@ class SweepFolder:
         file = self.path / "sweep.json"
         try:
             manifest = json.loads(file.read_text(encoding="utf-8"))
-            version = manifest["format_version"]
+            version = int(manifest["format_version"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise FunckError(
                 f"{self.path} is not a sweep's folder: it has no readable sweep.json. "
                 "Give the folder that a sweep wrote, or a new one for a new sweep."
             ) from error
-        if version > FORMAT_VERSION:
-            raise FunckError(
-                f"{file} has format version {version}, and this funck-tf reads up to "
-                f"{FORMAT_VERSION}. Upgrade funck-tf."
-            )
+        refuse_newer(file, version, FORMAT_VERSION)
         return manifest
 
     def start_or_resume(self, fingerprint: str, describe: Callable[[], dict[str, Any]]) -> None:
@@ -82,12 +78,4 @@ class SweepFolder:
 
 
 def _write_json(path: Path, value: Any) -> None:
-    path.write_text(json.dumps(_without_nan(value), indent=1, allow_nan=False), encoding="utf-8")
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    path.write_text(json.dumps(plain_json(value), indent=1, allow_nan=False), encoding="utf-8")

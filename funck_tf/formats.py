@@ -1,0 +1,27 @@
+"""What every stored format shares: a version that is checked, and strict JSON."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from funck_tf.errors import FunckError
+
+
+def refuse_newer(what: object, version: int, newest: int) -> None:
+    """Raise if `what`, a path or a phrase such as "This model", has a version above `newest`."""
+    if version > newest:
+        raise FunckError(
+            f"{what} was written by a newer funck-tf: it has format version {version}, and this "
+            f"one reads up to {newest}. Upgrade funck-tf."
+        )
+
+
+def plain_json(value: Any) -> Any:
+    """`value` in JSON's own types. NaN and infinity, which strict JSON lacks, become None."""
+    if isinstance(value, Mapping):
+        return {str(key): plain_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_json(item) for item in value]
+    if hasattr(value, "tolist"):  # a NumPy scalar or array, told apart without loading NumPy
+        return plain_json(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
