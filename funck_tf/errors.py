@@ -1,7 +1,7 @@
 """What the package raises and warns with when the cause is in the user's hands."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class FunckError(ValueError):
@@ -24,3 +24,9 @@ def suggest(name: object, choices: Iterable[object], *, most: int = 20) -> str:
         return f"Did you mean {nearest[0]!r}?"
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return f"Choose from {', '.join(map(repr, names[:most]))}{more}."
+
+
+def check_choice(what: str, value: object, choices: Collection[object]) -> None:
+    """Raise unless `value` is one of `choices`. `what` is a noun for them, such as "probe"."""
+    if value not in tuple(choices):  # a dict would raise TypeError for a list
+        raise FunckError(f"There is no {what} {value!r}. {suggest(value, choices)}")

@@ -1,9 +1,8 @@
 """`funck sweep`."""
 
-import itertools
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -11,9 +10,9 @@ from funck_tf.cli import console, problem, settings
 from funck_tf.errors import FunckError
 from funck_tf.methods import paper_grid
 from funck_tf.outputs import staged
-
-if TYPE_CHECKING:
-    from funck_tf.training.sweeps.result import SweepResult
+from funck_tf.probe_names import Probe
+from funck_tf.training.sweeps.grid import grid_points
+from funck_tf.training.sweeps.result import DIRECTIONS, SweepResult
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,9 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out", metavar="DIR", type=Path, required=True, help="the same command resumes it"
     )
     settings.add_protocol_option(parser)
-    parser.add_argument(
-        "--probes", nargs="+", choices=("linear", "forest", "boosted", "mlp"), default=["linear"]
-    )
+    parser.add_argument("--probes", nargs="+", choices=get_args(Probe), default=["linear"])
     parser.add_argument(
         "--ray", metavar="ADDRESS", help="run on the Ray cluster at this address, or 'auto'"
     )
@@ -34,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     grids = _grids(arguments.method or ["cpfsi"], settings.given(arguments))
-    points = [dict(zip(g, v, strict=True)) for g in grids for v in itertools.product(*g.values())]
+    points = grid_points(grids)
     for point in points:
         settings.check(point["method"], point)
     task = problem.load(arguments)
@@ -63,13 +60,7 @@ def run(arguments: Namespace) -> None:
         seed=arguments.seed,
     )
     _write(result, arguments.out)
-    shown = [
-        *dict.fromkeys(name for grid in grids for name in grid),
-        "accuracy",
-        "gap",
-        "leakage",
-        "fidelity",
-    ]
+    shown = [*dict.fromkeys(name for grid in grids for name in grid), *DIRECTIONS]
     front = pd.concat([result.pareto(), result.baselines]).reindex(columns=shown)
     print(f"The Pareto front on the {len(task.validation):,} validation rows, and the baselines:")
     print(front.to_string(na_rep="", float_format="{:.4g}".format))
@@ -89,7 +80,7 @@ def _grids(methods: list[str], given: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _write(result: "SweepResult", out: Path) -> None:
+def _write(result: SweepResult, out: Path) -> None:
     """Views of the sweep's own records, so a resumed sweep may write them again."""
     from funck_tf.training.sweeps.plots import kinds_for
 

@@ -1,26 +1,25 @@
 """Measure what a representation keeps, what it gives away and what it costs."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from funck_tf.data.columns import Numeric
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
-from funck_tf.data.values import name_key
-from funck_tf.errors import FunckError, FunckWarning, suggest
+from funck_tf.errors import FunckError, FunckWarning, check_choice
 from funck_tf.evaluation.certificate import Certificate, certify
-from funck_tf.evaluation.estimators import PROTOCOLS, Protocol, check_choice
+from funck_tf.evaluation.estimators import PROTOCOLS, Protocol
+from funck_tf.evaluation.fidelity import choose_fidelity_column
 from funck_tf.evaluation.measurements import Key, Results, fixed_predictions, run_probes
 from funck_tf.evaluation.probes import check_rows
 from funck_tf.evaluation.proxies import find_proxies
 from funck_tf.evaluation.report import Report, Subject
 from funck_tf.evaluation.sample import FEWEST_ROWS, Sample, read_sample
 from funck_tf.evaluation.tables import figure_table, group_table
+from funck_tf.options import whole_number
 
 
 def audit(
@@ -52,7 +51,6 @@ def audit(
     """
     # TensorFlow loads here, so that reading and showing a report don't need it.
     from funck_tf.layers.preprocessing import feature_matrix, feature_slices
-    from funck_tf.options import whole_number
 
     check_choice("protocol", protocol, PROTOCOLS)
     seed = whole_number("seed", seed, least=0) % 2**32  # scikit-learn takes no larger one
@@ -68,7 +66,10 @@ def audit(
     table = schema.table(data)
     sample = read_sample(schema, table, max_rows=max_rows, seed=seed)
     x, slices = feature_matrix(schema, sample.table), feature_slices(schema)
-    fidelity_column, column = _fidelity_values(schema, fidelity_column, sample.table, x, slices)
+    fidelity, column = choose_fidelity_column(schema, sample.table, fidelity_column), None
+    if fidelity:
+        missing = np.isnan(fidelity.read(sample.table))
+        column = np.where(missing, np.nan, x[:, slices[fidelity.name].start])
 
     results: Results = {}
     certificate = None
@@ -101,9 +102,9 @@ def audit(
         target=target.name if target else None,
         classes=list(target.categories) if target else [],
         positive=target.categories[target.positive] if target else None,
-        fidelity_column=fidelity_column,
+        fidelity_column=fidelity.name if fidelity else None,
         protocol=protocol,
-        seed=int(seed),
+        seed=seed,
     )
     return Report(
         subject=subject,
@@ -163,24 +164,3 @@ def _certify(model: Any, sample: Sample, seed: int) -> Certificate:
     # Its many small products gain little from threads, and lose much on a busy machine.
     with threadpool_limits(1, "blas"):
         return certify(centre, spread, sample.s, labels=sample.y, seed=seed)
-
-
-def _fidelity_values(
-    schema: Schema, name: str | None, table: Table, x: np.ndarray, slices: Mapping[str, slice]
-) -> tuple[str | None, np.ndarray | None]:
-    """The fidelity column's name, and its values in `x` with NaN where a cell is missing."""
-    usable = {}
-    for column in schema.features:
-        if isinstance(column, Numeric) and column.width == 1:
-            missing = np.isnan(column.read(table)).ravel()
-            if (~missing).sum() >= FEWEST_ROWS:
-                usable[column.name] = np.where(missing, np.nan, x[:, slices[column.name].start])
-    for own, values in usable.items():
-        if name is None or name_key(name) == name_key(own):
-            return own, values
-    if name is None:
-        return None, None
-    raise FunckError(
-        f"fidelity_column must be a numeric feature with at least {FEWEST_ROWS} values, got "
-        f"{name!r}. {suggest(name, usable) if usable else 'There is none: leave it out.'}"
-    )

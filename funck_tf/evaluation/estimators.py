@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from copy import deepcopy
 from functools import cache
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 from sklearn.ensemble import (
@@ -15,10 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import ThreadpoolController
 
-from funck_tf.errors import FunckError, suggest
-
-Probe = Literal["linear", "forest", "boosted", "mlp"]
-Protocol = Literal["quick", "paper"]
+from funck_tf.probe_names import Probe, Protocol
 
 PROBES: tuple[Probe, ...] = get_args(Probe)
 REGRESSION_PROBES: tuple[Probe, ...] = ("linear", "forest")
@@ -33,11 +30,6 @@ _QUICK_ROWS_PER_TREE = 1500
 _MOST_NEWTON_FEATURES = 500
 # Stopping early needs held-out rows of every class.
 _FEWEST_ROWS_TO_HOLD_OUT = 50
-
-
-def check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise FunckError(f"There is no {option} {value!r}. {suggest(value, choices)}")
 
 
 def fit_classifier(

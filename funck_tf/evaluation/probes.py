@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from funck_tf.data.columns import UNKNOWN
-from funck_tf.errors import FunckError
+from funck_tf.errors import FunckError, check_choice
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.estimators import (
     PROBES,
@@ -18,7 +18,6 @@ from funck_tf.evaluation.estimators import (
     REGRESSION_PROBES,
     Probe,
     Protocol,
-    check_choice,
     fit_classifier,
     fit_regressor,
     one_openmp_thread,

@@ -8,10 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from funck_tf.errors import FunckError
+from funck_tf.errors import FunckError, check_choice
 from funck_tf.evaluation import findings
 from funck_tf.evaluation.certificate import Certificate
-from funck_tf.evaluation.estimators import check_choice
 from funck_tf.evaluation.figures import Figures
 from funck_tf.formats import plain_json, refuse_newer
 from funck_tf.outputs import StrPath, staged
@@ -162,5 +161,5 @@ class Report:
 def _checked_search(search: Mapping[str, Any]) -> dict[str, Any]:
     if missing := sorted({"outcome", "summary", "limits", "candidates"} - set(search)):
         raise FunckError(f"search lacks {', '.join(missing)}. Add them, or leave search out.")
-    check_choice("search outcome", search["outcome"], tuple(findings.SEARCH_OUTCOMES))
+    check_choice("search outcome", search["outcome"], findings.SEARCH_OUTCOMES)
     return plain_json(search)

@@ -9,6 +9,7 @@ import funck_tf as funck
 from funck_tf.training.sweeps import folder as folders
 from funck_tf.training.sweeps.job import Workload
 from funck_tf.training.sweeps.plots import kinds_for
+from funck_tf.training.sweeps.scoring import Scorer
 
 pytestmark = pytest.mark.xdist_group("sweep")
 
@@ -66,6 +67,7 @@ def test_the_pareto_front_keeps_what_nothing_beats(swept):
     result.table = pd.DataFrame(figures, columns=["accuracy", "gap", "leakage", "fidelity"])
     assert result.pareto().index.tolist() == [0, 2]
     assert result.pareto(["accuracy", "gap"]).index.tolist() == [0, 1]
+    assert result.pareto("fidelity").index.tolist() == [2]
 
 
 def test_plots_show_every_member_that_didnt_diverge(swept):
@@ -138,6 +140,8 @@ def test_what_cant_be_stacked_runs_one_by_one_from_its_own_weights(run, syntheti
     ("changes", "message"),
     [
         ({"grid": {"beta": 4}}, "a list of values for 'beta'"),
+        ({"grid": [1, 4]}, "A grid is a dict"),
+        ({"fidelity_column": "housing"}, "must be a numeric feature"),
         ({"grid": {"betta": [4]}}, "Did you mean 'beta'"),
         ({"grid": {"alpha": [1, 0.5]}}, "at least 1"),
         ({"probes": ["tree"]}, "no probe 'tree'"),
@@ -148,6 +152,17 @@ def test_mistakes_are_refused_before_anything_is_written(run, tmp_path, changes,
     with pytest.raises(funck.FunckError, match=message):
         run(tmp_path / "out", **changes)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_fidelity_column_is_chosen_as_in_an_audit(synthetic):
+    _, validation, _, schema = synthetic
+
+    def chosen(rows, name):
+        return Scorer.of(schema, rows, "linear", "quick", name).fidelity_column
+
+    assert chosen(validation, "Credit Score") == "credit_score"
+    assert chosen(validation, None) == "age"
+    assert chosen(validation.assign(age=np.nan), None) == "hours_per_week"
 
 
 def test_a_stored_sweep_of_format_1_opens():

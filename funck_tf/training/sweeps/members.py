@@ -1,9 +1,8 @@
 """From a grid of settings to members, and from members to stacks."""
 
 import hashlib
-import itertools
 import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +10,14 @@ import keras
 import numpy as np
 
 from funck_tf.data.schema import Schema
-from funck_tf.errors import FunckError
 from funck_tf.methods import method_class
 from funck_tf.models import InvariantModel
 from funck_tf.models.base import BODIES
 from funck_tf.options import LEARNING_RATE, weight, whole_number
 from funck_tf.training.stack import is_stackable, shape_of
+from funck_tf.training.sweeps.grid import Grid, grid_points
 
 UNSTABLE_KEYS = ("name", "shared_object_id", "keras_history", "input_layers", "output_layers")
-
-Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
 
 
 @dataclass(frozen=True)
@@ -66,14 +63,8 @@ class Member:
 
 
 def expand(method: Any, grid: Grid, shared: Mapping[str, Any]) -> list[Member]:
-    """Every combination of a grid's values, or those of several grids one after another."""
-    points = [
-        {"method": method, **shared, **dict(zip(part, values, strict=True))}
-        for part in ([grid] if isinstance(grid, Mapping) else grid)
-        for values in itertools.product(*(_values(*item) for item in part.items()))
-    ]
-    if not points:
-        raise FunckError('The grid is empty. Give one such as {"beta": [1, 4, 16]}.')
+    """A member for each point of the grid, whose values win over the `shared` ones."""
+    points = [{"method": method, **shared, **point} for point in grid_points(grid)]
     return [_member(number, point) for number, point in enumerate(points)]
 
 
@@ -90,13 +81,6 @@ def deal_into_stacks(
         for group in alike.values()
         for start in range(0, len(group), stack_size)
     ]
-
-
-def _values(name: str, values: Iterable[Any]) -> list[Any]:
-    listed = [] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
-    if not listed:
-        raise FunckError(f"The grid needs a list of values for {name!r}, got {values!r}.")
-    return [value.item() if isinstance(value, np.generic) else value for value in listed]
 
 
 def _member(number: int, point: dict[str, Any]) -> Member:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from funck_tf.errors import FunckError, suggest
+from funck_tf.errors import FunckError, check_choice
 
 LABELS = {
     "accuracy": "Accuracy for y",
@@ -17,14 +17,13 @@ LABELS = {
     "fidelity": "Fidelity (R² of x)",
     "linear_y_error_gap": "Error gap",
 }
-INTERVENTIONS = {"observed": "observed s", "half": "s = 1/2", "flip": "flipped s"}
+INTERVENTION_LABELS = {"observed": "observed s", "half": "s = 1/2", "flip": "flipped s"}
 BASELINES = {"raw": ("Raw features", "--"), "majority": ("Majority class", ":")}
 GREY = "#66727f"
 
 
 def plot(kind: str, table: pd.DataFrame, baselines: pd.DataFrame) -> Figure:
-    if kind not in _PLOTS:
-        raise FunckError(f"There is no plot {kind!r}. {suggest(kind, _PLOTS)}")
+    check_choice("plot", kind, _PLOTS)
     if kind not in kinds_for(table):
         raise FunckError(f"The {kind!r} plot needs {_PLOTS[kind][1]}, and this sweep has none.")
     return _PLOTS[kind][0](table[~table["diverged"]], baselines)
@@ -68,7 +67,7 @@ def _interventions(table: pd.DataFrame, baselines: pd.DataFrame) -> Figure:
     figure, panels = _panels(table["method"].nunique(), shared=True)
     for axes, (method, members) in zip(panels, table.groupby("method", sort=False), strict=True):
         sees_s = not members["observed_gap"].equals(members["flip_gap"])
-        for colour, (name, label) in enumerate(INTERVENTIONS.items()):
+        for colour, (name, label) in enumerate(INTERVENTION_LABELS.items()):
             shown = members if sees_s or name == "half" else members[:0]
             points = shown[f"{name}_gap"], shown[f"{name}_accuracy"]
             axes.scatter(*points, s=18, alpha=0.7, linewidths=0, color=f"C{colour}", label=label)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from funck_tf.errors import FunckError, suggest
+from funck_tf.errors import FunckError, check_choice
 from funck_tf.model_file import load_model
 from funck_tf.outputs import StrPath
+from funck_tf.probe_names import Probe, Protocol
 from funck_tf.training.sweeps.folder import SweepFolder
 
 if TYPE_CHECKING:
@@ -58,12 +59,12 @@ class SweepResult:
         history = pd.DataFrame(self._entry(member)["history"])
         return history.set_axis(pd.RangeIndex(1, len(history) + 1, name="epoch"))
 
-    def pareto(self, objectives: Sequence[str] = tuple(DIRECTIONS)) -> pd.DataFrame:
+    def pareto(self, objectives: str | Sequence[str] = tuple(DIRECTIONS)) -> pd.DataFrame:
         """The members that no other beats on all of these at once."""
+        objectives = [objectives] if isinstance(objectives, str) else list(objectives)
         for name in objectives:
-            if name not in DIRECTIONS:
-                raise FunckError(f"There is no objective {name!r}. {suggest(name, DIRECTIONS)}")
-        measured = self.table.reindex(columns=list(objectives)).dropna(axis=1, how="all").dropna()
+            check_choice("objective", name, DIRECTIONS)
+        measured = self.table.reindex(columns=objectives).dropna(axis=1, how="all").dropna()
         scores = measured.to_numpy() * [DIRECTIONS[name] for name in measured]
         beaten = [((scores >= own).all(1) & (scores > own).any(1)).any() for own in scores]
         return (
@@ -77,8 +78,8 @@ class SweepResult:
         data: Any,
         *,
         members: Iterable[int] | None = None,
-        probes: Sequence[str] = ("linear",),
-        protocol: Any = "quick",
+        probes: Sequence[Probe] = ("linear",),
+        protocol: Protocol = "quick",
     ) -> pd.DataFrame:
         """The figures of some members on other rows or with other probes, then the baselines'."""
         from funck_tf.training.sweeps.scoring import Scorer

@@ -23,8 +23,9 @@ from funck_tf.options import BATCH_SIZE, MAX_EPOCHS, whole_number
 from funck_tf.outputs import StrPath
 from funck_tf.training.sweeps import workers as where
 from funck_tf.training.sweeps.folder import SweepFolder
+from funck_tf.training.sweeps.grid import Grid
 from funck_tf.training.sweeps.job import Workload
-from funck_tf.training.sweeps.members import Grid, deal_into_stacks, expand
+from funck_tf.training.sweeps.members import deal_into_stacks, expand
 from funck_tf.training.sweeps.result import SweepResult
 from funck_tf.training.sweeps.scoring import Scorer
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from funck_tf.data.columns import UNKNOWN, Numeric
+from funck_tf.data.columns import UNKNOWN
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
-from funck_tf.errors import FunckError, suggest
+from funck_tf.errors import check_choice
 from funck_tf.evaluation import metrics
-from funck_tf.evaluation.estimators import PROBES, PROTOCOLS, Probe, Protocol, check_choice
+from funck_tf.evaluation.estimators import PROBES, PROTOCOLS, Probe, Protocol
+from funck_tf.evaluation.fidelity import choose_fidelity_column
 from funck_tf.evaluation.scoring import Rows, score_representation
 from funck_tf.layers.conditioning import INTERVENTIONS
 from funck_tf.layers.preprocessing import feature_matrix, feature_slices
@@ -41,15 +42,10 @@ class Scorer:
         for probe in named:
             check_choice("probe", probe, PROBES)
         wanted = {"linear", *named, *(["forest"] if protocol == "paper" else [])}
-        numeric = [c.name for c in schema.features if isinstance(c, Numeric) and c.width == 1]
-        if fidelity_column not in (None, *numeric):
-            raise FunckError(
-                f"fidelity_column must be a numeric feature, got {fidelity_column!r}. "
-                + suggest(fidelity_column, numeric)
-            )
         chosen = tuple(probe for probe in PROBES if probe in wanted)
-        column = fidelity_column or next(iter(numeric), None)
-        return cls(schema, schema.table(data), chosen, protocol, column)
+        table = schema.table(data)
+        column = choose_fidelity_column(schema, table, fidelity_column)
+        return cls(schema, table, chosen, protocol, column.name if column else None)
 
     def score(self, model: InvariantModel) -> Figures:
         """Figures for a draw, the leak of the mean, and the model's own predictor."""

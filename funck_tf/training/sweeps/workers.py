@@ -84,7 +84,7 @@ def _import_ray() -> Any:
     try:
         import ray
     except ImportError as error:
-        raise FunckError('A sweep on Ray needs the extra: pip install ".[ray]".') from error
+        raise FunckError("A sweep on Ray needs the extra: pip install 'funck-tf[ray]'") from error
     return ray
 
 
