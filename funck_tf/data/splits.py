@@ -9,8 +9,9 @@ import pandas as pd
 from funck_tf.data.table import Table
 from funck_tf.data.values import category_codes
 from funck_tf.errors import FunckError
+from funck_tf.options import whole_number
 
-FOLDS = 5
+TEST_FOLDS = 5
 # One in ten of the rows outside the test fold, which makes 18:2:5.
 _VALIDATION_STRIDE = 10
 
@@ -31,19 +32,19 @@ def split(
     table = Table.of(data)
     units = _units(table, group_by)
     first_rows = np.unique(units, return_index=True)[1]
-    if len(first_rows) < FOLDS:
+    if len(first_rows) < TEST_FOLDS:
         what = "rows" if group_by is None else "groups of rows"
-        raise FunckError(f"A split needs at least {FOLDS} {what}, got {len(first_rows)}.")
+        raise FunckError(f"A split needs at least {TEST_FOLDS} {what}, got {len(first_rows)}.")
 
-    shuffle, fold = divmod(_checked_seed(seed), FOLDS)
+    shuffle, fold = divmod(whole_number("seed", seed, least=0), TEST_FOLDS)
     order = np.random.default_rng(shuffle).permutation(len(first_rows))
     names = [stratify] if isinstance(stratify, str) else list(stratify)
     if names:
         # Dealing like cards from a deck sorted by stratum works for strata of any size.
         strata = [category_codes(table.series(name))[first_rows] for name in reversed(names)]
         order = order[np.lexsort([pd.factorize(codes[order])[0] for codes in strata])]
-    test = order[fold::FOLDS]
-    validation = np.delete(order, np.s_[fold::FOLDS])[::_VALIDATION_STRIDE]
+    test = order[fold::TEST_FOLDS]
+    validation = np.delete(order, np.s_[fold::TEST_FOLDS])[::_VALIDATION_STRIDE]
 
     in_test, in_validation = np.isin(units, test), np.isin(units, validation)
     return (
@@ -58,11 +59,10 @@ def keep_labels(data: Any, target: str, per_class: int, *, seed: int = 0) -> Any
 
     A smaller class keeps all its labels. Integer and Boolean labels get pandas' nullable dtypes.
     """
-    if not isinstance(per_class, int | np.integer) or per_class < 0:
-        raise FunckError(f"per_class must be a whole number, 0 or more, got {per_class!r}.")
+    whole_number("per_class", per_class, least=0)
     table = Table.of(data)
     labels = table.series(target)
-    order = np.random.default_rng(_checked_seed(seed)).permutation(len(table))
+    order = np.random.default_rng(whole_number("seed", seed, least=0)).permutation(len(table))
     classes = pd.Series(category_codes(labels)[order])
     keep = np.empty(len(table), bool)
     keep[order] = classes.groupby(classes).cumcount() < per_class
@@ -74,12 +74,6 @@ def keep_labels(data: Any, target: str, per_class: int, *, seed: int = 0) -> Any
         copy.isetitem(list(table.columns).index(table.resolve(target)), labels.array)
         return copy
     return _like(data, table.with_column(target, labels), np.arange(len(table)))
-
-
-def _checked_seed(seed: int) -> int:
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise FunckError(f"seed must be a whole number, 0 or more, got {seed!r}.")
-    return int(seed)
 
 
 def _units(table: Table, group_by: str | np.ndarray | pd.Series | None) -> np.ndarray:

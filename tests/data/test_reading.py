@@ -146,6 +146,7 @@ def test_long_ids_keep_every_digit(write):
 def test_words_for_missing(write):
     frame = read_table(write("a,b\n?,-999\nx,2\n"), missing=["?", "-999"])
     assert values(frame) == {"a": [None, "x"], "b": [None, 2]}
+    assert values(read_table(write("a,b\nx,0\ny,2\n"), missing=0))["b"] == [None, 2]
 
 
 def test_bad_cells_are_named_by_their_line_in_the_file(write):

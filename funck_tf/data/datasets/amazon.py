@@ -8,7 +8,7 @@ from scipy import sparse
 
 from funck_tf.data.datasets.cache import fetch
 from funck_tf.data.datasets.dataset import WideDataset
-from funck_tf.errors import FunckError, suggest
+from funck_tf.errors import FunckError, check_choice
 
 AMAZON_DOMAINS = ("books", "dvd", "electronics", "kitchen")
 
@@ -53,10 +53,8 @@ def load_amazon_domain(domain: str, *, part: Literal["train", "test"] = "train")
     """One file: "words" (5,000 counts a review), "sentiment" (0 or 1) and "domain"."""
     from sklearn.datasets import load_svmlight_file  # slow to import
 
-    if domain not in AMAZON_DOMAINS:
-        raise FunckError(f"There is no domain {domain!r}. {suggest(domain, AMAZON_DOMAINS)}")
-    if part not in ("train", "test"):
-        raise FunckError(f"part must be 'train' or 'test', got {part!r}.")
+    check_choice("domain", domain, AMAZON_DOMAINS)
+    check_choice("part", part, ("train", "test"))
     name = f"{domain}_{part}"
     path = fetch("amazon", f"{_URL}/{name}.svmlight", _SHA256[name])
     words, stars = load_svmlight_file(path, n_features=_WORDS, zero_based=True, dtype=np.float32)

@@ -2,7 +2,7 @@
 
 from funck_tf.data.datasets import public, synthetic
 from funck_tf.data.datasets.dataset import Dataset
-from funck_tf.errors import FunckError, suggest
+from funck_tf.errors import FunckError, check_choice
 
 _LOADERS = {
     "adult": public.adult,
@@ -23,6 +23,5 @@ def load(name: str) -> Dataset:
     """A known data set. Its files are downloaded once and kept under FUNCK_DATA_HOME."""
     if name in ("amazon", "yaleb"):
         raise FunckError(f"{name!r} is not a table. In Python, call datasets.load_{name}.")
-    if name not in _LOADERS:
-        raise FunckError(f"There is no data set {name!r}. {suggest(name, _LOADERS)}")
+    check_choice("data set", name, _LOADERS)
     return _LOADERS[name]()

@@ -1,11 +1,12 @@
 """The options that settle what a file leaves in doubt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
 from funck_tf.data.dates import DATE_ORDERS
 from funck_tf.data.numerals import DECIMAL_MARKS
-from funck_tf.errors import FunckError, suggest
+from funck_tf.errors import FunckError, check_choice
+from funck_tf.options import whole_number
 
 
 class ReadOptions(TypedDict, total=False):
@@ -24,15 +25,13 @@ class ReadOptions(TypedDict, total=False):
 def checked(options: ReadOptions) -> ReadOptions:
     """A copy with each option in its one standard form."""
     for name in options:
-        if name not in ReadOptions.__annotations__:
-            raise FunckError(
-                f"There is no reading option {name!r}. {suggest(name, ReadOptions.__annotations__)}"
-            )
+        check_choice("reading option", name, ReadOptions.__annotations__)
     options = options.copy()
     if options.get("separator") in ("tab", "\\t"):
         options["separator"] = "\t"
-    if isinstance(missing := options.get("missing"), str):
-        options["missing"] = [missing]
+    if (missing := options.get("missing")) is not None:
+        several = isinstance(missing, Iterable) and not isinstance(missing, str)
+        options["missing"] = [str(word) for word in (missing if several else [missing])]
     separator = options.get("separator")
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise FunckError(f"separator must be one character or 'tab', got {separator!r}.")
@@ -40,8 +39,8 @@ def checked(options: ReadOptions) -> ReadOptions:
         if (value := options.get(name)) not in (None, *choices):
             raise FunckError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}.")
     for name in ("header_row", "footer_rows"):
-        if (value := options.get(name)) is not None and not (isinstance(value, int) and value >= 0):
-            raise FunckError(f"{name} must be a whole number, 0 or more, got {value!r}.")
+        if (value := options.get(name)) is not None:
+            whole_number(name, value, least=0)
     try:
         "".encode(options.get("encoding") or "utf-8")
     except LookupError as error:

@@ -18,6 +18,7 @@ from funck_tf.data.reading.source import Source
 from funck_tf.data.reading.survey import Converter, as_text, survey
 from funck_tf.data.reading.text import TextFile, detect_encoding
 from funck_tf.errors import FunckError
+from funck_tf.options import whole_number
 from funck_tf.outputs import StrPath
 
 
@@ -41,8 +42,7 @@ def read_chunks(
     The file is read twice: first by this call, to check it and settle the columns' types.
     Memory stays flat, except for Excel files and JSON arrays.
     """
-    if not isinstance(rows, int) or rows < 1:
-        raise FunckError(f"rows must be a whole number, 1 or more, got {rows!r}.")
+    rows = whole_number("rows", rows)
     options = checked(options)
     source = _open(Path(path).expanduser(), options)
     converters = survey(_blocks(path, source, options), source, options)
@@ -68,7 +68,7 @@ def _open(path: Path, options: ReadOptions) -> Source:
 
 
 def _blocks(path: StrPath, source: Source, options: ReadOptions) -> Iterator[pd.DataFrame]:
-    missing = [str(word) for word in options.get("missing") or ()]
+    missing = options.get("missing")
     is_empty = True
     for block in source.blocks():
         is_empty = False
