@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from funck_tf.data.columns import UNKNOWN
 from funck_tf.errors import FunckError
@@ -66,6 +67,8 @@ def certify(
     The rows must be independent, and unseen in both training and model selection. The bounds
     cover the groups that occur in `groups`. `labels` adds the bound on equalised odds.
     """
+    mean, stddev, groups = np.asarray(mean), np.asarray(stddev), np.asarray(groups)
+    labels = None if labels is None else np.asarray(labels)
     _check(mean, stddev, groups, labels, confidence)
     rng = np.random.default_rng(seed)
     codes = np.unique(groups[groups != UNKNOWN])
@@ -160,6 +163,12 @@ def _check(
             "mean and stddev must have shape (rows, latent), with one group and label a row. "
             f"Got shapes {mean.shape} and {stddev.shape}, and lengths {sorted(lengths)}."
         )
+    for name, codes in (("groups", groups), ("labels", labels)):
+        if codes is not None and pd.isna(codes).any():
+            raise FunckError(
+                f"{name} has missing values. Pass integer codes with {UNKNOWN} for those rows, "
+                "as pandas.factorize gives."
+            )
     if len(np.unique(groups[groups != UNKNOWN])) < 2:
         raise FunckError("A certificate compares groups. Give rows from at least two.")
     if not (np.isfinite([mean.min(), mean.max(), stddev.max()]).all() and stddev.min() > 0):

@@ -89,6 +89,11 @@ def test_a_million_rows_take_bounded_memory(monkeypatch):
     assert found.rows_used == 21_000
 
 
+def test_anything_like_an_array_will_do():
+    arrays = posteriors(0, (0, 1), (20, 20))
+    assert certify(*(array.tolist() for array in arrays)) == certify(*arrays)
+
+
 def test_bad_input_names_its_cause():
     mean, stddev, groups = posteriors(0, (0, 0), (5, 5))
     with pytest.raises(FunckError, match="at least two"):
@@ -97,5 +102,10 @@ def test_bad_input_names_its_cause():
         certify(mean, 0 * stddev, groups)
     with pytest.raises(FunckError, match="lengths"):
         certify(mean, stddev, groups[1:])
+    gappy = np.r_[np.nan, groups[1:]]
+    with pytest.raises(FunckError, match="groups has missing values"):
+        certify(mean, stddev, gappy)
+    with pytest.raises(FunckError, match="labels has missing values"):
+        certify(mean, stddev, groups, labels=gappy)
     with pytest.raises(FunckError, match="got 95"):
         certify(mean, stddev, groups, confidence=95)
