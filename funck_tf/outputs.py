@@ -11,7 +11,7 @@ from funck_tf.errors import FunckError
 
 StrPath = str | os.PathLike[str]
 
-_SCRATCH = ".funck-staging-"
+SCRATCH_PREFIX = ".funck-staging-"
 
 
 def refuse_existing(path: StrPath, *, overwrite: bool = False) -> None:
@@ -36,7 +36,9 @@ def staged(path: StrPath, *, overwrite: bool = False) -> Iterator[Path]:
     refuse_existing(path, overwrite=overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     # An existing folder may be a mount point, which no rename can cross.
-    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=path if path.is_dir() else path.parent))
+    scratch = Path(
+        tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=path if path.is_dir() else path.parent)
+    )
     try:
         draft = scratch / path.name
         yield draft
@@ -50,7 +52,7 @@ def staged(path: StrPath, *, overwrite: bool = False) -> Iterator[Path]:
 
 
 def _is_scratch(entry: Path) -> bool:
-    return entry.name.startswith(_SCRATCH)
+    return entry.name.startswith(SCRATCH_PREFIX)
 
 
 def _replace_entries(draft: Path, folder: Path, *, trash: Path) -> None:

@@ -19,6 +19,7 @@ import tensorflow_model_analysis as tfma
 from tfx import v1 as tfx
 
 import funck_tf as funck
+from funck_tf.options import MAX_EPOCHS
 from funck_tf.serving.versions import latest_version
 
 # How much less accurate than the last blessed model a new one may be, since both answer with draws.
@@ -105,7 +106,7 @@ def main() -> int:
     parser.add_argument("--data", type=Path, help="a folder of CSV files (the built-in table)")
     parser.add_argument("--target", metavar="COL")
     parser.add_argument("--sensitive", metavar="COL", action="append")
-    parser.add_argument("--epochs", type=int, default=200)
+    parser.add_argument("--epochs", type=int, default=MAX_EPOCHS)
     parser.add_argument("--min-accuracy", type=float, default=0.7, help="in every group")
     arguments = parser.parse_args()
     out = arguments.out.resolve()

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from funck_tf.cli import inputs
+from funck_tf.serving.drift import MAX_DISTANCE, check_drift
 from funck_tf.serving.versions import find_version
 
 DRIFTED = 1
@@ -16,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--max-distance",
         metavar="X",
         type=float,
-        default=0.1,
+        default=MAX_DISTANCE,
         help="the total variation distance to let pass (%(default)s)",
     )
     inputs.add_reading_options(parser)
@@ -25,9 +26,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     version = find_version(arguments.export)
     data = inputs.read_data(arguments, arguments.data)
-
-    from funck_tf.serving.drift import check_drift
-
     found = check_drift(version, data, max_distance=arguments.max_distance)
     print(found.reset_index().to_string(index=False, float_format="{:.3f}".format))
     drifted = int(found["drifted"].sum())

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from numbers import Real
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import Report
+from funck_tf.options import weight
+
+if TYPE_CHECKING:
+    from funck_tf.evaluation import Report
 
 
 class Figure(NamedTuple):
@@ -57,14 +59,13 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name, limit in self.given.items():
-            if not (isinstance(limit, Real) and 0 <= limit <= 1):
-                raise FunckError(f"{name} must be a number from 0 to 1, got {limit!r}.")
+            weight(name, limit, most=1)
 
     @property
     def given(self) -> dict[str, float]:
         return {name: limit for name, limit in asdict(self).items() if limit is not None}
 
-    def check(self, report: Report) -> list[Check]:
+    def check(self, report: "Report") -> list[Check]:
         found = report.headline
         return [_check(FIGURES[n], found[FIGURES[n].key], limit) for n, limit in self.given.items()]
 

@@ -12,13 +12,14 @@ from funck_tf.data.columns import Categorical, Numeric
 from funck_tf.data.messages import notify, option
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
-from funck_tf.errors import FunckError
+from funck_tf.options import weight
 from funck_tf.outputs import StrPath
 from funck_tf.serving.inputs import Column, columns_by_name
 from funck_tf.serving.manifest import PROFILE_FILE, SCHEMA_FILE
 from funck_tf.serving.profile import MISSING, UNLISTED, Profile, bin_name, standardised
 from funck_tf.serving.versions import find_version
 
+MAX_DISTANCE = 0.1
 # The chance that any column is flagged when nothing has changed.
 FALSE_ALARMS = 0.01
 
@@ -31,7 +32,7 @@ class Shift(NamedTuple):
     change: str = "not checked"
 
 
-def check_drift(export: StrPath, data: Any, *, max_distance: float = 0.1) -> pd.DataFrame:
+def check_drift(export: StrPath, data: Any, *, max_distance: float = MAX_DISTANCE) -> pd.DataFrame:
     """A row for each column, with the furthest moved first: distance, limit, drifted and change.
 
     Args:
@@ -41,8 +42,7 @@ def check_drift(export: StrPath, data: Any, *, max_distance: float = 0.1) -> pd.
             that would have to change to undo the drift. With few rows, the limit rises to what
             chance could explain.
     """
-    if not 0 <= max_distance <= 1:
-        raise FunckError(f"max_distance must be a number from 0 to 1, got {max_distance!r}.")
+    max_distance = weight("max_distance", max_distance, most=1)
     version = find_version(export)
     schema = Schema.load(version / SCHEMA_FILE)
     table, columns = schema.table(data), columns_by_name(schema)

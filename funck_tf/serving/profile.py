@@ -12,7 +12,6 @@ from funck_tf.data.matching import match
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
-from funck_tf.layers.preprocessing import Preprocessing, original_units
 from funck_tf.serving.inputs import Column
 from funck_tf.serving.manifest import PROFILE_FILE, read_json, unreadable, write_json
 
@@ -32,6 +31,8 @@ class Profile:
         """The features, and those sensitive columns that the table has."""
         if not len(table):
             raise FunckError("The table has no rows, so it has no distribution to compare.")
+        for feature in schema.features:
+            table.resolve(feature.name)
         counts: dict[str, np.ndarray] = {}
         for column, numbers in standardised(schema, table):
             edges = _edges(column)
@@ -61,6 +62,9 @@ class Profile:
 
 def standardised(schema: Schema, table: Table) -> Iterator[tuple[Numeric, np.ndarray]]:
     """Each numeric column as the encoder sees it, a chunk of rows at a time."""
+    # Imported here, as below, so that `funck drift` names a mistake before TensorFlow loads.
+    from funck_tf.layers.preprocessing import Preprocessing
+
     layer = Preprocessing(schema)
     for raw in layer.read_features(table):
         numbers = layer.compact(raw)[0].numpy()
@@ -70,6 +74,8 @@ def standardised(schema: Schema, table: Table) -> Iterator[tuple[Numeric, np.nda
 
 def bin_name(column: Column, position: int, number: int) -> str:
     """What a bin holds, in the column's own units. `position` is the place within a block."""
+    from funck_tf.layers.preprocessing import original_units
+
     if not isinstance(column, Numeric):
         return [*map(repr, column.categories), "other categories", "missing cells"][number]
     edges = original_units(column, np.tile(_edges(column)[:, None], column.width))[:, position]

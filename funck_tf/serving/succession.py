@@ -26,7 +26,10 @@ def warn_of_changes(new: Manifest, served: Path) -> None:
     try:
         old = Manifest.load(served)
     except FunckError:
-        notify(f"Version {served.name} has no manifest, so its latent space may differ. {retrain}")
+        notify(
+            f"Version {served.name} has no readable manifest, so its latent space may differ. "
+            f"{retrain}"
+        )
         return
     if new.latent_space != old.latent_space:
         rekey = " Use a new key too: two z with the same noise give the noise away."

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from funck_tf.errors import FunckError
-from funck_tf.outputs import StrPath
+from funck_tf.outputs import SCRATCH_PREFIX, StrPath
 from funck_tf.serving.manifest import EXTRAS
 
 
@@ -56,7 +56,7 @@ def find_version(export: StrPath) -> Path:
 def staged_version(base: Path) -> Iterator[Path]:
     """A path under `base` that no server looks at. Whatever isn't pushed is removed."""
     base.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".funck-staging-", dir=base) as scratch:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=base) as scratch:
         yield Path(scratch, "draft")
 
 

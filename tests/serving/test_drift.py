@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ import funck_tf as funck
 from funck_tf.serving.drift import check_drift
 from funck_tf.serving.manifest import SCHEMA_FILE
 from funck_tf.serving.profile import Profile
+
+STORED = Path(__file__).with_name("version_v1")
 
 
 def version(base, schema, rows=None):
@@ -68,7 +72,7 @@ def test_one_column_of_a_block_and_a_date_are_named(awkward, tmp_path):
 
 def test_a_stored_profile_still_has_the_same_bins():
     rows = pd.DataFrame({"age": np.arange(100.0), "job": ["a", "b", "b", ""] * 25})
-    found = check_drift(Path(__file__).with_name("version_v1"), rows)
+    found = check_drift(STORED, rows)
     assert found["distance"].to_dict() == {"age": 0, "job": 0}
 
 
@@ -80,3 +84,16 @@ def test_mistakes_are_named(synthetic, tmp_path):
         check_drift(version(tmp_path, schema), test.head(0))
     with pytest.raises(funck.FunckError, match="no column 'age'"):
         check_drift(tmp_path, test.drop(columns="age"))
+
+
+def test_the_command_names_a_mistake_before_tensorflow_loads(tmp_path):
+    (tmp_path / "rows.csv").write_text("age,other\n30,a\n")
+    script = (
+        "import sys; from funck_tf.cli import main\n"
+        "for more in ([], ['--max-distance', '5']): main(['drift', *sys.argv[1:], *more])\n"
+        "print('tensorflow' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, STORED, tmp_path / "rows.csv"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout == "False\n"
+    assert "no column 'job'" in done.stderr and "from 0 to 1, got 5" in done.stderr

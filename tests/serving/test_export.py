@@ -148,7 +148,7 @@ def test_a_newer_or_foreign_version_is_not_taken_on_trust(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"max_gap": 5}, "max_gap must be a number from 0 to 1"),
+        ({"max_gap": 5}, "max_gap must be a finite number from 0 to 1"),
         ({"max_gap": 0.1}, "needs rows"),
         ({"no_worse": True}, "needs rows"),
         ({"report": "report.json"}, "isn't an audit of this model"),
