@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
+from funck_tf.formats import refuse_newer
 from funck_tf.outputs import StrPath
 
 if TYPE_CHECKING:
@@ -43,11 +44,7 @@ def stored_schema(path: StrPath) -> Schema:
 
 def schema_in(config: Mapping[str, Any]) -> Schema:
     """The schema in a model's config, once its format is known to be readable."""
-    if config["format_version"] > FORMAT_VERSION:
-        raise FunckError(
-            f"This model has format version {config['format_version']}, and this funck-tf reads "
-            f"up to {FORMAT_VERSION}. Upgrade funck-tf."
-        )
+    refuse_newer("This model", config["format_version"], FORMAT_VERSION)
     return Schema.from_config(json.loads(config["schema"]))
 
 
