@@ -2,6 +2,9 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+# The top-level zoo/ is installed here, where funck_tf/zoo/catalogue.py looks first.
+ZOO_ENTRIES = "funck_tf.zoo.entries"
+
 setup(
     name="funck-tf",
     version="0.1.0",
@@ -10,8 +13,12 @@ setup(
     long_description_content_type="text/markdown",
     license="MIT",
     python_requires=">=3.11",
-    packages=find_packages(include=["funck_tf", "funck_tf.*"]),
-    package_data={"": ["py.typed", "*.html", "*.jinja", "*.css"]},
+    packages=[*find_packages(include=["funck_tf", "funck_tf.*"]), ZOO_ENTRIES],
+    package_dir={ZOO_ENTRIES: "zoo"},
+    package_data={
+        "": ["py.typed", "*.html", "*.jinja", "*.css"],
+        ZOO_ENTRIES: ["README.md", "*/README.md", "*/*.json", "*/model.keras"],
+    },
     install_requires=[
         "charset-normalizer>=3.3",
         "jinja2>=3.1",
@@ -32,11 +39,15 @@ setup(
     ],
     extras_require={
         "excel": ["openpyxl>=3.1"],
+        "peers": ["concept-erasure", "fairlearn>=0.13"],
         "ray": ["ray>=2.40"],
         "dev": [
             "fairlearn>=0.13",
             "hypothesis",
+            "ipykernel",
             "mypy",
+            "nbclient",
+            "nbformat",
             "openpyxl",
             "pytest",
             "pytest-xdist",

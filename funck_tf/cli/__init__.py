@@ -22,6 +22,7 @@ COMMANDS = {
     "sweep": "train and audit a grid of settings",
     "export": "validate a model and push it as the next version for TF Serving",
     "drift": "compare new rows with those that an exported model was trained on",
+    "zoo": "list, show and rebuild the pretrained models",
 }
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 

@@ -28,16 +28,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
-    schema = stored_schema(arguments.model)
-    known = inputs.known_dataset(arguments.data)
-    frame = known.frame if known else inputs.read_data(arguments, arguments.data)
+    model_file = inputs.model_file(arguments.model)
+    schema = stored_schema(model_file)
+    frame, known = inputs.open_data(arguments, arguments.data)
     problem.check_cells(schema, frame)
 
     from funck_tf.evaluation import audit
 
-    model = load_model(arguments.model)
+    model = load_model(model_file)
     if not arguments.seen_in_training:
-        frame = problem.unseen_rows(model, frame, arguments.data)
+        frame = problem.unseen_rows(model, frame, arguments.data, known)
     report = audit(
         model,
         frame,

@@ -49,21 +49,24 @@ def run(arguments: Namespace) -> None:
     if arguments.key_file and not arguments.id:
         raise FunckError("--key-file is for draws by record id. Name the ids with --id COL.")
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
-    schema = stored_schema(arguments.model)
+    model_file = inputs.model_file(arguments.model)
+    schema = stored_schema(model_file)
     chunks = inputs.read_data_in_chunks(arguments, arguments.data)
     first = next(chunks)
     for name in [*(column.name for column in schema.features), *filter(None, [arguments.id])]:
         Table.of(first).resolve(name)
 
     with staged(arguments.out, overwrite=arguments.overwrite) as draft:
-        rows = write(draft, _encoded(arguments, itertools.chain([first], chunks)))
+        rows = write(draft, _encoded(arguments, model_file, itertools.chain([first], chunks)))
     what = "the mean" if arguments.mean else "a draw"
     print(f"Wrote {what} of z for {rows:,} rows to {arguments.out}")
 
 
-def _encoded(arguments: Namespace, chunks: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
+def _encoded(
+    arguments: Namespace, model_file: Path, chunks: Iterable[pd.DataFrame]
+) -> Iterator[pa.Table]:
     noise = _noise_options(arguments)
-    model = load_model(arguments.model)
+    model = load_model(model_file)
     names = [f"z{dimension}" for dimension in range(model.latent_dim)]
     with tqdm(desc="Encoding", unit=" rows", delay=3, mininterval=console.bar_interval()) as bar:
         for chunk in chunks:

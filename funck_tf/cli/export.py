@@ -41,13 +41,14 @@ def run(arguments: Namespace) -> int:
     if arguments.data is None and (limits or arguments.no_worse):
         raise FunckError("A limit needs rows to measure the model on. Add --data with unseen rows.")
     key = _key(arguments)
-    data, training_data = (
-        None if source is None else inputs.read_data(arguments, source)
+    model_file = inputs.model_file(arguments.model)
+    (data, known), (training_data, _) = (
+        (None, None) if source is None else inputs.open_data(arguments, source)
         for source in (arguments.data, arguments.training_data)
     )
-    model = load_model(arguments.model)
+    model = load_model(model_file)
     if data is not None:
-        data = problem.unseen_rows(model, data, arguments.data)
+        data = problem.unseen_rows(model, data, arguments.data, known)
 
     from funck_tf.serving.export import export_saved_model
 

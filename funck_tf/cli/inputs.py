@@ -10,9 +10,10 @@ import pandas as pd
 from funck_tf.data import datasets
 from funck_tf.data.reading import ReadOptions, read_chunks, read_table
 from funck_tf.errors import FunckError, suggest
+from funck_tf.zoo.catalogue import find, names
 
 DATA_HELP = f"a file, or a known data set: {', '.join(datasets.names())}"
-MODEL_HELP = "a .keras file"
+MODEL_HELP = "a .keras file, a zoo entry's folder, or a name from `funck zoo list`"
 KEY_VARIABLE = "FUNCK_KEY"
 
 
@@ -49,6 +50,13 @@ def seed(text: str) -> int:
     return int(text)
 
 
+def model_file(source: str) -> Path:
+    """The `.keras` file that MODEL stands for. A zoo entry's has passed its SHA-256 check."""
+    path = Path(source).expanduser()
+    is_file = path.is_file() or (path.suffix == ".keras" and not path.is_dir())
+    return path if is_file and source not in names() else find(source).checkpoint()
+
+
 def known_dataset(source: str) -> datasets.Dataset | None:
     """The data set of that name, or None if `source` is a file."""
     path = Path(source).expanduser()
@@ -60,9 +68,14 @@ def known_dataset(source: str) -> datasets.Dataset | None:
     return datasets.load(source)
 
 
-def read_data(arguments: Namespace, source: str) -> pd.DataFrame:
+def open_data(arguments: Namespace, source: str) -> tuple[pd.DataFrame, datasets.Dataset | None]:
+    """All the rows, and the known data set that they are, if any."""
     known = known_dataset(source)
-    return known.frame if known else read_table(source, **_reading_options(arguments))
+    return known.frame if known else read_table(source, **_reading_options(arguments)), known
+
+
+def read_data(arguments: Namespace, source: str) -> pd.DataFrame:
+    return open_data(arguments, source)[0]
 
 
 def read_data_in_chunks(arguments: Namespace, source: str) -> Iterator[pd.DataFrame]:

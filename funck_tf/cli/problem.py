@@ -67,8 +67,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def load(arguments: Namespace) -> Problem:
     """Split the rows 18:2:5, and fit the schema on the training part."""
-    known = inputs.known_dataset(arguments.data)
-    frame = known.frame if known else inputs.read_data(arguments, arguments.data)
+    frame, known = inputs.open_data(arguments, arguments.data)
     schema = _given_schema(arguments)
     roles = _roles(arguments, known) if schema is None else {}
     if known:
@@ -83,9 +82,11 @@ def load(arguments: Namespace) -> Problem:
     return Problem(schema, *parts, arguments.data, known)
 
 
-def unseen_rows(model: "InvariantModel", frame: pd.DataFrame, source: str) -> pd.DataFrame:
+def unseen_rows(
+    model: "InvariantModel", frame: pd.DataFrame, source: str, known: Dataset | None
+) -> pd.DataFrame:
     """All of a table, or only its test rows if it is one that training splits."""
-    seed, known = model.options.seed, inputs.known_dataset(source)
+    seed = model.options.seed
     if known:
         test = known.split(seed=seed)[2]
     elif model.schema.split_from == _sha256(source):

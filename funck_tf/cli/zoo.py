@@ -1,0 +1,44 @@
+"""`funck zoo`."""
+
+from argparse import ArgumentParser, Namespace
+
+from funck_tf.cli import inputs
+from funck_tf.zoo import build
+from funck_tf.zoo.catalogue import find
+from funck_tf.zoo.entry import CARD_FILE, Entry
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    for name, action, purpose in (
+        ("list", _list, "list the pretrained models, with their figures"),
+        ("show", _show, "print an entry's model card"),
+        ("build", _build, "train an entry again from its recipe"),
+    ):
+        own = actions.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        own.set_defaults(action=action)
+        if action is not _list:
+            own.add_argument("name", metavar="NAME", help="a zoo name, or an entry's folder")
+        if action is _build:
+            inputs.add_output_options(own, "DIR", "gets the recipe, checkpoint, audit and card")
+
+
+def run(arguments: Namespace) -> None:
+    arguments.action(arguments)
+
+
+def _list(arguments: Namespace) -> None:
+    from funck_tf.zoo.overview import LEGEND, overview  # loads scikit-learn, which is slow
+
+    print(f"{overview().to_string()}\n\n{LEGEND}")
+
+
+def _show(arguments: Namespace) -> None:
+    print(find(arguments.name).card(), end="")
+
+
+def _build(arguments: Namespace) -> None:
+    folder = build(arguments.name, arguments.out, overwrite=arguments.overwrite)
+    if report := Entry(folder).report():
+        print(f"\n{report.summary()}\n")
+    print(f"Entry: {folder}\nCard:  {folder / CARD_FILE}")

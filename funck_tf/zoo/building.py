@@ -1,0 +1,118 @@
+"""Train an entry from its recipe. Only the final audit sees the test rows."""
+
+import hashlib
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from funck_tf.data import datasets
+from funck_tf.data.schema import Schema
+from funck_tf.errors import DivergenceError, FunckError
+from funck_tf.outputs import StrPath, refuse_existing
+from funck_tf.zoo.catalogue import find
+from funck_tf.zoo.recipe import Sweep
+from funck_tf.zoo.writing import staged_entry, write_files
+
+if TYPE_CHECKING:
+    from funck_tf.models import InvariantModel
+
+
+def build(
+    name_or_folder: StrPath, out: StrPath, *, overwrite: bool = False, verbose: bool = True
+) -> Path:
+    """Train, choose and audit a model by an entry's recipe, and write it as the entry `out`.
+
+    The source needs only its `recipe.json`. Its data set is downloaded if the cache lacks it.
+    """
+    source = find(name_or_folder)
+    recipe = source.recipe()
+    if recipe.data is None:
+        raise FunckError(
+            f"{source.folder} holds a saved model, and its recipe doesn't say how to train it. "
+            "Train it with the code that made it, then call zoo.save."
+        )
+    refuse_existing(Path(out).expanduser(), overwrite=overwrite)
+    data, seed = datasets.load(recipe.data.name), recipe.data.seed
+    sha256 = table_sha256(data.frame)
+    if recipe.data.sha256 not in (None, sha256):
+        raise FunckError(
+            f"The table {data.name!r} isn't the one that {source.name} was trained on: its SHA-256 "
+            f"is {sha256}. Install the library versions in the recipe, or remove data.sha256 from "
+            "a copy of it to train on this table."
+        )
+    train, validation, test = data.split(seed=seed)
+    schema = Schema.infer(
+        train, target=data.target, sensitive=data.sensitive, positive=data.positive
+    )
+    audit_options: dict[str, Any] = {"fidelity_column": data.fidelity_column, "seed": seed}
+
+    # Staged before training, so that a folder that can't be written fails at once.
+    with staged_entry(out, overwrite=overwrite) as draft:
+        if recipe.sweep:
+            from funck_tf.evaluation import audit
+
+            model, candidates = _best_of(recipe.sweep, schema, train, validation, seed, verbose)
+            report = audit(model, test, **audit_options)
+        elif recipe.search:
+            from funck_tf.training.search import search
+
+            limits = asdict(recipe.search)
+            found = search(
+                schema, train, validation_data=validation, seed=seed, verbose=verbose, **limits
+            )
+            # The report lists a search's candidates.
+            model, candidates, report = found.model, None, found.audit(test, **audit_options)
+        write_files(
+            draft,
+            model,
+            report.annotate(
+                data_name=data.name, credit=data.credit, is_synthetic=data.is_synthetic
+            ),
+            replace(recipe, data=replace(recipe.data, sha256=sha256)),
+            split={"train": len(train), "validation": len(validation), "test": len(test)},
+            candidates=candidates,
+        )
+    return Path(out).expanduser()
+
+
+def table_sha256(frame: pd.DataFrame) -> str:
+    """A hash of the prepared rows, which a change to the source or to its loader would alter."""
+    return hashlib.sha256(frame.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
+
+
+def choose(figures: pd.DataFrame, accuracy_tolerance: float) -> int:
+    """The index of the row that leaks least, of those that come near the best accuracy."""
+    near_best = figures["accuracy"] >= figures["accuracy"].max() - accuracy_tolerance
+    return figures.loc[near_best, "leakage"].idxmin()
+
+
+def _best_of(
+    plan: Sweep,
+    schema: Schema,
+    train: pd.DataFrame,
+    validation: pd.DataFrame,
+    seed: int,
+    verbose: bool,
+) -> tuple["InvariantModel", list[dict[str, Any]]]:
+    from funck_tf.training.sweeps.run import sweep
+
+    result = sweep(
+        plan.method,
+        schema,
+        train,
+        validation_data=validation,
+        grid=plan.grid,
+        epochs=plan.epochs,
+        labels_per_class=plan.labels_per_class,
+        seed=seed,
+        verbose=verbose,
+    )
+    trained = result.table[~result.table["diverged"]]
+    if trained.empty:
+        raise DivergenceError("Every point of the grid diverged. Lower its weights or its rate.")
+    chosen = choose(trained, plan.accuracy_tolerance)
+    columns = [*plan.grid, "epochs", "best_epoch", "accuracy", "leakage"]
+    candidates = trained[columns].assign(chosen=trained.index == chosen)
+    return result.model(chosen), candidates.to_dict("records")

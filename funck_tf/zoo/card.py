@@ -1,0 +1,99 @@
+"""An entry's model card. All that it says comes from the entry's other files."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+import jinja2
+
+from funck_tf.evaluation import Report, findings
+from funck_tf.evaluation.figures import Figures
+from funck_tf.evaluation.wording import REPRESENTATIONS, decimal, rounded_up
+from funck_tf.models import InvariantModel
+from funck_tf.serving.blessing import Limits
+from funck_tf.serving.card import code
+from funck_tf.zoo import markdown
+from funck_tf.zoo.entry import Entry
+
+_TARGET_METRICS = {
+    "accuracy": "Accuracy",
+    "auc": "Target AUC",
+    "discrimination": "Parity gap",
+    "equalized_odds": "Equalised odds",
+}
+_BASELINES = {"raw": "Raw features", "majority": "Majority class"}
+_CANDIDATE_HEADINGS = {
+    "epochs": "Epochs",
+    "best_epoch": "Best epoch",
+    "accuracy": "Validation accuracy",
+    "leakage": "Validation leakage",
+}
+
+_figure = partial(decimal, digits=3)
+
+
+def render_card(entry: Entry, model: InvariantModel, *, is_shipped: bool) -> str:
+    """The card as Markdown. Only an entry that ships with the package loads by its name."""
+    recipe, report = entry.recipe(), entry.report()
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("funck_tf.zoo", "."),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        code=code,
+        text=markdown.text,
+        block=markdown.block,
+        thousands="{:,}".format,
+        bound=lambda bound: _figure(rounded_up(bound)),
+    )
+    candidates = recipe.result and recipe.result.candidates
+    return environment.get_template("card.md.jinja").render(
+        name=entry.name,
+        is_shipped=is_shipped,
+        model=model,
+        # The notes advise whoever trains a model, not whoever uses it.
+        columns=replace(model.schema, notes=()),
+        recipe=recipe,
+        report=report,
+        figures=report and _figures(report),
+        findings=report and findings.all_findings(report),
+        checks=report and recipe.search and Limits(**asdict(recipe.search)).check(report),
+        candidates=candidates and _candidates(candidates),
+    )
+
+
+def _figures(report: Report) -> str:
+    figures, rows = Figures(report), []
+    own = sorted(set(figures.representations) - {"raw"}, key=lambda of: of != figures.released)
+    for of in (*own, *_BASELINES):
+        guess = figures.linear("auc", task="sensitive", of=of)
+        estimates = [
+            *(figures.linear(metric, of=of) for metric in _TARGET_METRICS),
+            guess if of == "majority" else figures.attacker(of=of),
+            figures.linear("r2", task="features", of=of),
+        ]
+        label = _BASELINES.get(of, REPRESENTATIONS[of])
+        rows.append([label, *(_figure(estimate.value) for estimate in estimates)])
+    predictor = report.table[report.table["probe"].isin(["predictor", "predictor_half"])]
+    if len(predictor):
+        values = predictor.set_index("metric")["value"]
+        rows.insert(1, ["Own predictor", *(_figure(values[m]) for m in _TARGET_METRICS), "", ""])
+    return markdown.table(["", *_TARGET_METRICS.values(), "Attacker AUC", "R² of x"], rows)
+
+
+def _candidates(candidates: list[dict[str, Any]]) -> str:
+    def cell(name: str, value: Any) -> str:
+        if name == "chosen":
+            return "chosen" if value else ""
+        if name in ("accuracy", "leakage"):
+            return _figure(value)
+        return f"{value:g}" if isinstance(value, int | float) else code(value)
+
+    headings = _CANDIDATE_HEADINGS | {"chosen": ""}
+    return markdown.table(
+        [headings.get(name, code(name)) for name in candidates[0]],
+        [[cell(*item) for item in candidate.items()] for candidate in candidates],
+    )

@@ -1,0 +1,33 @@
+"""The shipped entries' main figures, side by side."""
+
+import pandas as pd
+
+from funck_tf.evaluation.wording import decimal, rounded_up
+from funck_tf.zoo.catalogue import find, names
+
+_HEADINGS = {
+    "accuracy": "accuracy",
+    "raw_accuracy": "(raw)",
+    "majority_accuracy": "(majority)",
+    "parity_gap": "parity gap",
+    "raw_parity_gap": "(raw)",
+    "attacker_auc": "attacker AUC",
+    "raw_attacker_auc": "(raw)",
+    "parity_gap_bound": "certified gap",
+}
+LEGEND = (
+    "Figures are for one draw of z on test rows, with baselines in brackets. An attacker AUC of\n"
+    "0.5 is a coin toss. These are dated benchmark tables, unfit for real decisions about people."
+)
+
+
+def overview() -> pd.DataFrame:
+    """One row of text for each entry, indexed by its name."""
+    rows = {}
+    for name in names():
+        report = find(name).report()
+        headline = report.headline if report else {}
+        if (bound := headline.get("parity_gap_bound")) is not None:
+            headline["parity_gap_bound"] = rounded_up(bound)
+        rows[name] = [decimal(headline.get(key), 3) for key in _HEADINGS]
+    return pd.DataFrame.from_dict(rows, "index", columns=list(_HEADINGS.values()))

@@ -1,0 +1,128 @@
+"""`recipe.json`: how to train an entry, and what came of it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from funck_tf.errors import FunckError
+from funck_tf.formats import plain_json, refuse_newer
+from funck_tf.options import MAX_EPOCHS, weight, whole_number
+
+FORMAT_VERSION = 1
+# The first three have fields of their own, which the card reports, and a layer isn't JSON.
+_NOT_IN_A_GRID = {"method", "seed", "labels_per_class", "encoder_body", "decoder_body"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """A known data set. `sha256` is that of its prepared table, and a build fills it in.
+
+    `seed` fixes both the split and the training: commands find a model's test rows by its seed.
+    """
+
+    name: str
+    sha256: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_type("data.name", self.name, str)
+        whole_number("data.seed", self.seed, least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    """Train every point of `grid` for at most `epochs`, and choose one on the validation rows.
+
+    That is the one that leaks least, of those within `accuracy_tolerance` of the best accuracy.
+    """
+
+    method: str
+    grid: dict[str, list[Any]]
+    epochs: int = MAX_EPOCHS
+    labels_per_class: int | None = None
+    accuracy_tolerance: float = 0.01
+
+    def __post_init__(self) -> None:
+        _check_type("sweep.method", self.method, str)
+        _check_type("sweep.grid", self.grid, dict)
+        whole_number("sweep.epochs", self.epochs)
+        weight("sweep.accuracy_tolerance", self.accuracy_tolerance, most=1)
+        if misplaced := sorted(_NOT_IN_A_GRID & set(self.grid)):
+            raise FunckError(f"sweep.grid can't hold {misplaced[0]}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """Run the gap search with these limits."""
+
+    max_gap: float
+    max_attacker_auc: float
+
+    def __post_init__(self) -> None:
+        for name, limit in asdict(self).items():
+            weight(f"search.{name}", limit, most=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """The checkpoint's hash and settings, and what made it.
+
+    Attributes:
+        split: the number of training, validation and test rows.
+        candidates: each point of a sweep's grid, with its figures on the validation rows.
+    """
+
+    sha256: str
+    settings: dict[str, Any]
+    libraries: dict[str, str]
+    split: dict[str, int] | None = None
+    candidates: list[dict[str, Any]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A user's saved model has only a `result`, and a recipe that is yet to be built has none."""
+
+    description: str = ""
+    data: Data | None = None
+    sweep: Sweep | None = None
+    search: Search | None = None
+    result: Result | None = None
+
+    def __post_init__(self) -> None:
+        _check_type("description", self.description, str)
+        if [self.sweep, self.search].count(None) != (1 if self.data else 2):
+            raise FunckError("data goes with exactly one of sweep and search.")
+
+    def save(self, path: Path) -> None:
+        given = {name: part for name, part in asdict(self).items() if part is not None}
+        text = json.dumps({"format_version": FORMAT_VERSION, **plain_json(given)}, indent=2)
+        path.write_text(f"{text}\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> "Recipe":
+        try:
+            fields = json.loads(path.read_bytes())
+            version = whole_number("format_version", fields.pop("format_version"))
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise _unreadable(path, error) from error
+        refuse_newer(path, version, FORMAT_VERSION)
+        kinds = {"data": Data, "sweep": Sweep, "search": Search, "result": Result}
+        try:
+            parts = {k: kind(**fields[k]) for k, kind in kinds.items() if fields.get(k) is not None}
+            return cls(**fields | parts)
+        except (ValueError, TypeError) as error:
+            raise _unreadable(path, error) from error
+
+
+def _check_type(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise FunckError(f"{name} must be a {kind.__name__}, got {value!r}.")
+
+
+def _unreadable(path: Path, error: Exception) -> FunckError:
+    cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+    return FunckError(
+        f"Can't read the recipe {path}: {cause}. Correct it (docs/zoo.md), or copy it again."
+    )

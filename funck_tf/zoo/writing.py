@@ -1,0 +1,111 @@
+"""Write a trained model as an entry."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from funck_tf.errors import FunckError
+from funck_tf.outputs import StrPath, staged
+from funck_tf.zoo.catalogue import ROOT, load
+from funck_tf.zoo.entry import CARD_FILE, MODEL_FILE, RECIPE_FILE, REPORT_FILE, Entry, sha256_of
+from funck_tf.zoo.recipe import Recipe, Result
+
+if TYPE_CHECKING:
+    from funck_tf.evaluation import Report
+    from funck_tf.models import InvariantModel
+
+_LIBRARIES = ("funck-tf", "keras", "tensorflow-probability", "numpy", "pandas", "scikit-learn")
+
+
+def save(
+    model: "InvariantModel",
+    folder: StrPath,
+    *,
+    report: "Report | None" = None,
+    description: str = "",
+    overwrite: bool = False,
+) -> Path:
+    """Write a trained model as an entry that `load` opens, and return its folder.
+
+    Args:
+        report: an audit of this model, whose figures go on the card.
+        description: what the model is for, as plain text.
+        overwrite: replace an entry that is already there.
+    """
+    from funck_tf.evaluation import Report
+    from funck_tf.models import InvariantModel
+
+    if not isinstance(model, InvariantModel):
+        raise FunckError(
+            f"Expected one of funck-tf's models, got {type(model).__name__}. "
+            "Call zoo.save(model, folder)."
+        )
+    is_own = isinstance(report, Report) and report.subject.model == model.describe()
+    if report is not None and not is_own:
+        raise FunckError("report isn't an audit of this model. Pass audit(model, test).")
+    recipe = Recipe(description=description)
+    with staged_entry(folder, overwrite=overwrite) as draft:
+        write_files(draft, model, report, recipe)
+    return Path(folder).expanduser()
+
+
+@contextmanager
+def staged_entry(folder: StrPath, *, overwrite: bool) -> Iterator[Entry]:
+    """Yield an empty entry, which gets its card and moves to `folder` if the block succeeds."""
+    from funck_tf.zoo.card import render_card
+
+    folder = Path(folder).expanduser().resolve()
+    # A project's own README.md must not fall to a mistyped path.
+    is_foreign = (folder / CARD_FILE).exists() and not (folder / RECIPE_FILE).exists()
+    if folder.is_file() or is_foreign:
+        raise FunckError(f"{folder} exists and is not a zoo entry. Choose another folder.")
+    with staged(folder, overwrite=overwrite) as draft:
+        draft.mkdir()
+        yield (entry := Entry(draft))
+        card = render_card(entry, load(draft), is_shipped=folder.parent == ROOT)
+        (draft / CARD_FILE).write_text(card, encoding="utf-8")
+        is_audited = (draft / REPORT_FILE).exists()
+    if not is_audited:  # an earlier model's audit would pass for this one's
+        (folder / REPORT_FILE).unlink(missing_ok=True)
+
+
+def write_files(
+    entry: Entry, model: "InvariantModel", report: "Report | None", recipe: Recipe, **history: Any
+) -> None:
+    """The checkpoint, the report and the recipe. `history` has the optional fields of `Result`."""
+    _write_checkpoint(model, entry.folder / MODEL_FILE)
+    if report:
+        report.save(entry.folder / REPORT_FILE)
+    result = Result(
+        sha256=sha256_of(entry.folder / MODEL_FILE),
+        settings=model.describe(),
+        libraries=_library_versions(),
+        **history,
+    )
+    replace(recipe, result=result).save(entry.folder / RECIPE_FILE)
+
+
+def _write_checkpoint(model: "InvariantModel", path: Path) -> None:
+    """The round trip drops the optimizer's state, and shows that safe mode opens the file."""
+    import keras
+
+    model.save(path)
+    try:
+        bare = keras.models.load_model(path, compile=False, safe_mode=True)
+    except (TypeError, ValueError) as error:
+        raise FunckError(
+            "Keras can't load this model in safe mode, so it can't be an entry. Replace Lambda "
+            "layers, and register your own classes with keras.saving.register_keras_serializable."
+        ) from error
+    bare.save(path)
+
+
+def _library_versions() -> dict[str, str]:
+    import tensorflow as tf  # its distribution goes by several names
+
+    versions = {name: version(name) for name in _LIBRARIES}
+    return {"python": platform.python_version(), "tensorflow": tf.__version__, **versions}

@@ -1,0 +1,102 @@
+"""Every entry that ships: its files, its outputs and its card's figures."""
+
+import io
+import json
+import zipfile
+from functools import cache
+
+import h5py
+import numpy as np
+import pytest
+
+import funck_tf as funck
+from funck_tf import zoo
+from funck_tf.data.datasets.cache import data_home
+from funck_tf.evaluation.scoring import Rows, score_representation
+from funck_tf.zoo.__main__ import render_index
+from funck_tf.zoo.building import table_sha256
+from funck_tf.zoo.card import render_card
+from funck_tf.zoo.catalogue import ROOT, find
+
+# One process loads each model and each table once.
+pytestmark = pytest.mark.xdist_group("zoo")
+every_entry = pytest.mark.parametrize("name", zoo.names())
+loaded = cache(zoo.load)
+STALE = "Rewrite the cards with `python -m funck_tf.zoo`."
+
+
+@cache
+def held_out_rows(data):
+    if not any((data_home() / data.name).glob("*")):
+        pytest.skip(f"FUNCK_DATA_HOME doesn't hold the {data.name} data")
+    known = funck.datasets.load(data.name)
+    assert table_sha256(known.frame) == data.sha256
+    return known.split(seed=data.seed)[2]
+
+
+@every_entry
+@pytest.mark.filterwarnings("ignore:.*empty or unknown value")  # on purpose, in the pinned rows
+def test_an_entry_gives_its_pinned_outputs(name, assert_pinned):
+    assert_pinned(loaded(name), name)
+
+
+@every_entry
+def test_an_entrys_files_agree_and_its_card_is_current(name):
+    entry, model = find(name), loaded(name)
+    recipe, report = entry.recipe(), entry.report()
+    # A model may have gained settings since.
+    assert recipe.result.settings.items() <= model.describe().items()
+    assert report.subject.model == recipe.result.settings
+    assert report.subject.rows == recipe.result.split["test"] and report.certificate
+    # `funck audit` finds the test rows by the model's seed.
+    assert model.options.seed == recipe.data.seed
+    assert entry.card() == render_card(entry, model, is_shipped=True), STALE
+    assert "unfit for real decisions about people" in entry.card()
+
+
+@every_entry
+def test_a_checkpoint_has_no_optimizer_state(name):
+    with zipfile.ZipFile(find(name).checkpoint()) as archive:
+        assert not json.loads(archive.read("config.json")).get("compile_config")
+        with h5py.File(io.BytesIO(archive.read("model.weights.h5"))) as weights:
+            assert "encoder" in weights and "optimizer" not in weights
+
+
+@every_entry
+def test_a_cards_linear_figures_follow_from_its_checkpoint(name):
+    entry, model = find(name), loaded(name)
+    data, schema = entry.recipe().data, model.schema
+    table = schema.table(held_out_rows(data))
+    z = model.encode(table, seed=data.seed)
+    rows = Rows(z, schema.target.codes(table), schema.sensitive.observed_groups(table)[0])
+    found = score_representation(rows, seed=data.seed)
+
+    line = next(line for line in entry.card().splitlines() if line.startswith("| Encoder's draw"))
+    *stated, attacker_auc, _ = map(float, line.strip("| ").split("|")[1:])
+    metrics = ("accuracy", "auc", "discrimination")
+    # The card rounds to three decimals, and another processor may tip a borderline row or two.
+    tolerance = 0.0005 + 4 / len(z)
+    np.testing.assert_allclose(
+        [found[f"linear_y_{metric}"] for metric in metrics], stated[:3], atol=tolerance
+    )
+    assert found["linear_s_auc"] <= attacker_auc + tolerance
+
+
+def test_the_index_is_current_and_the_zoo_is_small():
+    assert zoo.names()
+    assert (ROOT / "README.md").read_text(encoding="utf-8") == render_index(), STALE
+    assert sum(path.stat().st_size for path in ROOT.rglob("*")) <= 10_000_000
+
+
+def test_a_loaded_model_fine_tunes_and_stays_an_entry(tmp_path, pins):
+    model, rows = zoo.load("compas-cpfsi"), pins["compas-cpfsi"]["rows"]
+    groups, classes = model.schema.sensitive.columns[0].categories, model.schema.target.classes
+    before = model.encode(rows, mean=True)
+    model.compile("adam", run_eagerly=True)  # compiling would take longer than these few steps
+    model.fit(rows | {"race": [*groups] * 2, "two_year_recid": [*classes] * 2}, verbose=0)
+    tuned = model.encode(rows, mean=True)
+    assert not np.allclose(tuned, before, atol=1e-4)
+
+    again = zoo.load(zoo.save(model, tmp_path / "tuned"))
+    np.testing.assert_array_equal(again.encode(rows, mean=True), tuned)
+    assert model.compiled and not again.compiled
