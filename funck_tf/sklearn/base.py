@@ -1,0 +1,198 @@
+"""What the transformer and the classifier share: their parameters, `fit` and pickling."""
+
+import abc
+import copy
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError
+from funck_tf.layers.noise import MAX_SEED
+from funck_tf.methods import method_class
+from funck_tf.models import InvariantModel
+from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, weight, whole_number
+from funck_tf.sklearn import inputs, storage
+from funck_tf.sklearn.tables import Problem, feature_table, problem_of
+from funck_tf.sklearn.training import Schedule, search_model, train_model
+
+_WEIGHTS = ("alpha", "beta", "mmd_weight")
+
+
+class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
+    """Trains a model on X, y and sensitive_features. A subclass says what is done with y."""
+
+    # No fit can do without it, so routing needs no `set_fit_request`.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+
+    def __init__(
+        self,
+        method: str | None = None,
+        *,
+        alpha: float | None = None,
+        beta: float | None = None,
+        mmd_weight: float | None = None,
+        max_gap: float | None = None,
+        latent_dim: int | None = None,
+        mean: bool = False,
+        epochs: int = MAX_EPOCHS,
+        batch_size: int = BATCH_SIZE,
+        learning_rate: float = LEARNING_RATE,
+        validation_fraction: float = 0.1,
+        model_settings: Mapping[str, Any] | None = None,
+        schema_settings: Mapping[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        """
+        Args:
+            method: a method's name. None is "cpfsi", "cpf" without y, or the gap search's choice.
+            alpha, beta, mmd_weight, latent_dim: as in the model. None is the method's default.
+            max_gap: search for weights that keep the parity gap within this.
+            mean: use the mean of z, not a draw. The mean reveals far more about s.
+            epochs, batch_size, learning_rate: as in `funck.train`.
+            validation_fraction: the share of rows that early stopping and the search are given.
+            model_settings: other keywords of the model, such as `hidden_units`.
+            schema_settings: `ignore`, `kinds`, `cuts` and `positive`, as in `Schema.infer`.
+            random_state: fixes the training. It never fixes a draw: whoever held the estimator
+                could then take the noise off.
+        """
+        self.method = method
+        self.alpha = alpha
+        self.beta = beta
+        self.mmd_weight = mmd_weight
+        self.max_gap = max_gap
+        self.latent_dim = latent_dim
+        self.mean = mean
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.model_settings = model_settings
+        self.schema_settings = schema_settings
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+        """Train a new model.
+
+        Args:
+            X: a DataFrame, which may hold text and missing cells, an array or a sparse matrix.
+            y: each row's class, or NaN or None for an unlabelled row.
+            sensitive_features: what to hide, which is required. Several columns make
+                intersectional groups.
+        """
+        # A fit that fails must not leave the old model beside the new column names.
+        vars(self).pop("model_", None)
+        vars(self).pop("search_", None)
+        settings, fraction = self._model_keywords(), self._validation_fraction()
+        schedule = Schedule(self.epochs, self.batch_size, self.learning_rate)
+        self._uses_mean()
+
+        features = inputs.read_features(self, X, reset=True)
+        rows = features.shape[0]
+        labels = self._read_labels(y, rows)
+        problem = problem_of(
+            features,
+            labels,
+            inputs.read_sensitive(sensitive_features, rows),
+            _keywords("schema_settings", self.schema_settings),
+        )
+        self._check_problem(problem)
+
+        search = None
+        if self.max_gap is None:
+            method = self.method or ("cpf" if labels is None else "cpfsi")
+            model = method_class(method)(problem.schema, **settings)
+            self._check_model(model)
+            train_model(model, problem, schedule, fraction)
+        else:
+            settings |= {"max_gap": self.max_gap, "method": self.method}
+            search = search_model(problem, schedule, fraction, settings)
+            model = search.model
+            self._check_model(model)
+        self._block_columns = problem.block_columns
+        self.search_ = search
+        self.model_: InvariantModel = model
+        return self
+
+    # What a subclass supplies.
+
+    @abc.abstractmethod
+    def _read_labels(self, y: Any, rows: int) -> pd.Series | None:
+        """The labels to train on, if any."""
+
+    def _check_model(self, model: InvariantModel) -> None:
+        """Refuse a model that this estimator can't use."""
+
+    # What a subclass uses.
+
+    def _table(self, X: Any) -> Table:
+        check_is_fitted(self)
+        return feature_table(inputs.read_features(self, X, reset=False), self._block_columns)
+
+    def _uses_mean(self) -> bool:
+        # Any text is true, and mean="draw" must not release the mean.
+        if not isinstance(self.mean, bool | np.bool_):
+            raise FunckError(f"mean must be True or False, got {self.mean!r}.")
+        return bool(self.mean)
+
+    # Parameters.
+
+    def _model_keywords(self) -> dict[str, Any]:
+        # A copy, because training changes a Keras layer that is given as a body.
+        settings = copy.deepcopy(_keywords("model_settings", self.model_settings))
+        parameters = self.get_params(deep=False)
+        for name in settings:
+            if name in parameters or name == "seed":
+                own = "random_state" if name == "seed" else name
+                raise FunckError(f"model_settings can't hold {name!r}. Set the parameter {own}.")
+        for name in (*_WEIGHTS, "latent_dim"):
+            if parameters[name] is not None:
+                settings[name] = parameters[name]
+        if self.max_gap is not None and (given := [w for w in _WEIGHTS if w in settings]):
+            raise FunckError(f"max_gap chooses the weights. Leave out either it or {given[0]}.")
+        return settings | {"seed": self._seed()}
+
+    def _seed(self) -> int:
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            return int(check_random_state(self.random_state).randint(MAX_SEED))
+        return whole_number("random_state", self.random_state, least=0)
+
+    def _validation_fraction(self) -> float:
+        return weight("validation_fraction", self.validation_fraction, most=0.5)
+
+    def _check_problem(self, problem: Problem) -> None:
+        method = self.method and method_class(self.method)
+        if method and method.encoder_sees_sensitive and not problem.holds_sensitive:
+            raise FunckError(
+                f"The encoder of {method.__name__} reads s after training too. Pass X as a "
+                "DataFrame that has the columns of sensitive_features, or use a method whose "
+                "encoder doesn't see s, such as CPFSI."
+            )
+
+    # scikit-learn's and pickle's protocols.
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.non_deterministic = self.mean is not True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return storage.packed(super().__getstate__())
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        super().__setstate__(storage.unpacked(state))
+
+
+def _keywords(name: str, given: Any) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise FunckError(f"{name} must be a dict of keywords or None, got {given!r}.")
+    return dict(given or {})

@@ -1,0 +1,78 @@
+"""The encoder with its own predictor, as a classifier."""
+
+from typing import Any, final
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from funck_tf.data.matching import match
+from funck_tf.data.messages import quoted
+from funck_tf.data.values import category_codes
+from funck_tf.errors import FunckError
+from funck_tf.models import InvariantModel
+from funck_tf.sklearn import inputs
+from funck_tf.sklearn.base import InvariantEstimator
+
+
+@final
+class InvariantClassifier(ClassifierMixin, InvariantEstimator):
+    """Predicts y from a z that doesn't reveal `sensitive_features`.
+
+    Every call draws a fresh z, so a row near the boundary can change class between calls. The
+    predictor is given the even mix of groups, never a row's own. `__init__` describes the
+    parameters.
+
+    Attributes:
+        classes_: the labels of y, sorted.
+        model_: the trained Keras model, to audit, save or export.
+        search_: the gap search's result with `max_gap`, and None without.
+        n_features_in_, feature_names_in_: as everywhere in scikit-learn.
+    """
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`, given a draw of z."""
+        table = self._table(X)
+        probabilities = self.model_.predict_proba(table, mean=self._uses_mean())
+        target = self.model_.schema.target
+        # The schema has an order of its own: "9" before "10", and "a" before "B".
+        return probabilities[:, match(pd.Series(self.classes_), target.categories)[0]]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class, given a draw of z."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        predicted = self.predict(X)
+        labelled, known = inputs.known_labels(inputs.read_labels(y, len(predicted)))
+        if not labelled.any():
+            raise FunckError("No row of y has a label, so there is no accuracy. Pass some that do.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
+        return accuracy_score(known, predicted[labelled], sample_weight=weights)
+
+    def _read_labels(self, y: Any, rows: int) -> pd.Series:
+        if y is None:
+            raise FunckError(
+                "InvariantClassifier requires y to be passed, but the target y is None. Without "
+                "labels, use InvariantTransformer."
+            )
+        labels = inputs.read_labels(y, rows)
+        inputs.check_classes(labels, "Put them into bins first.")
+        classes = np.unique(inputs.known_labels(labels)[1])
+        merged = pd.Series(category_codes(pd.Series(classes))).duplicated(keep=False).to_numpy()
+        if merged.any():
+            raise FunckError(
+                f"y spells one class in several ways: {quoted(classes[merged])}. Use one spelling."
+            )
+        self.classes_ = classes
+        return labels
+
+    def _check_model(self, model: InvariantModel) -> None:
+        if model.predictor is None:
+            raise FunckError(
+                f"This {type(model).__name__} has no predictor. Use a method that has one, with "
+                "beta above 0, or put InvariantTransformer before another classifier."
+            )

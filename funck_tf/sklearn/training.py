@@ -1,0 +1,103 @@
+"""Train an estimator's model, with given weights or by the gap search."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.data.columns import UNKNOWN
+from funck_tf.errors import DivergenceError, FunckError
+from funck_tf.layers.noise import derive_seed
+from funck_tf.models import InvariantModel, fitting
+from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, weight, whole_number
+from funck_tf.sklearn.tables import Problem
+from funck_tf.training.schedule import train
+from funck_tf.training.stack import is_stackable, train_stack
+
+if TYPE_CHECKING:
+    from funck_tf.training.search import SearchResult
+
+# A loss over fewer labels is too noisy to stop on, and training would miss them.
+FEWEST_VALIDATION_LABELS = 20
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The keywords of `funck.train`."""
+
+    epochs: int = MAX_EPOCHS
+    batch_size: int = BATCH_SIZE
+    learning_rate: float = LEARNING_RATE
+
+    def __post_init__(self) -> None:
+        whole_number("epochs", self.epochs)
+        whole_number("batch_size", self.batch_size)
+        weight("learning_rate", self.learning_rate, above=0)
+
+
+def train_model(
+    model: InvariantModel, problem: Problem, schedule: Schedule, validation_fraction: float
+) -> None:
+    labels = _label_codes(problem)
+    held = held_out(labels, validation_fraction, model.options.seed)
+    if (held & (labels != UNKNOWN)).sum() < FEWEST_VALIDATION_LABELS:
+        # Without a decoder, the loss of unlabelled rows would favour an empty z.
+        held &= (labels == UNKNOWN) & (model.decoder is not None)
+    training = problem.table.take(np.flatnonzero(~held))
+    validation = problem.table.take(np.flatnonzero(held)) if held.any() else training
+
+    if not is_stackable(model):
+        train(model, training, validation_data=validation, verbose=0, **asdict(schedule))
+        return
+    # A stack of one: its compiled program is kept for the next fold or candidate of this shape.
+    (progress,) = train_stack(
+        [model],
+        [schedule.learning_rate],
+        fitting.training_plan(model, training, batch_size=schedule.batch_size),
+        fitting.evaluation_plan(model, validation, batch_size=schedule.batch_size),
+        epochs=schedule.epochs,
+    )
+    if progress.diverged:
+        raise DivergenceError(
+            f"The loss turned NaN or infinite in epoch {progress.epochs + 1}. Lower "
+            "learning_rate, or use smaller weights."
+        )
+
+
+def search_model(
+    problem: Problem,
+    schedule: Schedule,
+    validation_fraction: float,
+    settings: Mapping[str, Any],
+) -> "SearchResult":
+    held = held_out(_label_codes(problem), validation_fraction, settings["seed"])
+    if not held.any():
+        raise FunckError(
+            f"max_gap is judged on held-out rows, and validation_fraction={validation_fraction} of "
+            f"{len(held):,} rows leaves none. Raise it, or pass more rows."
+        )
+    from funck_tf.training.search import search
+
+    changed = {
+        field.name: value
+        for field in fields(schedule)
+        if (value := getattr(schedule, field.name)) != field.default
+    }
+    training, validation = (problem.table.take(np.flatnonzero(rows)) for rows in (~held, held))
+    return search(problem.schema, training, validation_data=validation, **changed, **settings)
+
+
+def held_out(labels: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+    """A mask of `fraction` of each class, rounded down so that training keeps every class."""
+    order = np.random.default_rng(derive_seed(seed, "validation")).permutation(len(labels))
+    classes = pd.Series(labels[order]).groupby(labels[order])
+    held = np.empty(len(labels), bool)
+    held[order] = classes.cumcount() + 1 <= fraction * classes.transform("size")
+    return held
+
+
+def _label_codes(problem: Problem) -> np.ndarray:
+    target = problem.schema.target
+    return target.codes(problem.table) if target else np.full(len(problem.table), UNKNOWN)

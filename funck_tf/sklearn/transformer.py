@@ -1,0 +1,54 @@
+"""The encoder as a step of a pipeline."""
+
+from typing import Any, final
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from funck_tf.methods import method_class
+from funck_tf.models import CPF
+from funck_tf.sklearn import inputs
+from funck_tf.sklearn.base import InvariantEstimator
+
+
+@final
+class InvariantTransformer(TransformerMixin, InvariantEstimator):
+    """Turns rows into a z that is useful and doesn't reveal `sensitive_features`.
+
+    Every call of `transform` draws fresh noise. Many draws for one record average to its mean, so
+    release a record once. `__init__` describes the parameters.
+
+    Attributes:
+        model_: the trained Keras model, to audit, save or export.
+        search_: the gap search's result with `max_gap`, and None without.
+        n_features_in_, feature_names_in_: as everywhere in scikit-learn.
+    """
+
+    def transform(self, X: Any) -> np.ndarray:
+        """A draw of z for each row, as float32 of shape (rows, latent_dim)."""
+        table = self._table(X)
+        return self.model_.encode(table, mean=self._uses_mean())
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """z0, z1, ..."""
+        check_is_fitted(self)
+        # scikit-learn's only public way to check `input_features` against those of `fit`.
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.array([f"z{i}" for i in range(self.model_.latent_dim)], object)
+
+    def _read_labels(self, y: Any, rows: int) -> pd.Series | None:
+        # A pipeline hands y to every step, also when it is a regressor's.
+        is_unsupervised = self.beta == 0 or method_class(self.method or "cpfsi") is CPF
+        if y is None or (is_unsupervised and self.max_gap is None):
+            return None
+        labels = inputs.read_labels(y, rows)
+        inputs.check_classes(labels, "Put them into bins, or use method='cpf', which ignores y.")
+        return labels
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

@@ -1,0 +1,138 @@
+"""scikit-learn's own checks.
+
+Each new shape of table compiles for seconds, so by default only the checks that share a shape or
+train nothing run. FUNCK_ALL_SKLEARN_CHECKS=1 runs them all.
+"""
+
+import os
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn.utils import estimator_checks
+
+from funck_tf.sklearn import InvariantClassifier, InvariantTransformer
+
+pytestmark = [
+    pytest.mark.xdist_group("sklearn"),
+    pytest.mark.filterwarnings("ignore::funck_tf.FunckWarning"),
+]
+
+
+class SuppliesGroups:
+    """The checks can't pass sensitive_features, which fit requires. Nothing else is replaced."""
+
+    def fit(self, X, y=None):
+        rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+        return super().fit(X, y, sensitive_features=np.arange(rows) % 2)
+
+
+class Transformer(SuppliesGroups, InvariantTransformer):
+    pass
+
+
+class Classifier(SuppliesGroups, InvariantClassifier):
+    pass
+
+
+SMALL = {
+    "latent_dim": 2,
+    "epochs": 15,
+    "learning_rate": 0.05,
+    "model_settings": {"hidden_units": 8},
+}
+ESTIMATORS = [
+    kind(mean=mean, **SMALL) for kind in (Transformer, Classifier) for mean in (True, False)
+]
+
+# test_estimators.py checks the same at float32's precision.
+ROUNDING = {
+    "check_methods_sample_order_invariance": "asks for 1e-7, and float32 rounds by a row's position"
+}
+# These compare two calls, and take no notice of the non_deterministic tag. They pass with the mean.
+TWO_DRAWS = {
+    "check_estimators_pickle": "compares a draw from before pickling with one from after",
+    "check_fit_idempotent": "compares draws from two fits",
+}
+TWO_PREDICTIONS = {
+    "check_classifiers_train": "compares predict with predict_proba, and each takes its own draw",
+    "check_classifier_data_not_an_array": "compares predictions from two fits",
+    "check_supervised_y_2d": "compares predictions from two fits",
+}
+
+
+def expected_failed_checks(estimator):
+    if estimator.mean:
+        return ROUNDING
+    return TWO_DRAWS | (TWO_PREDICTIONS if isinstance(estimator, Classifier) else {})
+
+
+# Those that scikit-learn runs on its own estimators, and leaves out of `check_estimator`.
+FURTHER = [estimator_checks.check_dataframe_column_names_consistency]
+FURTHER_FOR_TRANSFORMERS = [
+    estimator_checks.check_get_feature_names_out_error,
+    estimator_checks.check_transformer_get_feature_names_out,
+    estimator_checks.check_transformer_get_feature_names_out_pandas,
+    estimator_checks.check_set_output_transform,
+    estimator_checks.check_set_output_transform_pandas,
+    estimator_checks.check_global_output_transform_pandas,
+]
+
+QUICK = {
+    # These train nothing.
+    "check_classifiers_one_label",
+    "check_classifiers_regression_target",
+    "check_complex_data",
+    "check_do_not_raise_errors_in_init_or_set_params",
+    "check_estimator_cloneable",
+    "check_estimator_repr",
+    "check_estimator_tags_renamed",
+    "check_estimators_empty_data_messages",
+    "check_estimators_unfitted",
+    "check_fit1d",
+    "check_fit2d_1sample",
+    "check_get_feature_names_out_error",
+    "check_get_params_invariance",
+    "check_mixin_order",
+    "check_no_attributes_set_in_init",
+    "check_parameters_default_constructible",
+    "check_requires_y_none",
+    "check_set_params",
+    "check_supervised_y_no_nan",
+    "check_transformers_unfitted",
+    "check_valid_tag_types",
+    # These train on 20 rows of 3 columns.
+    "check_dict_unchanged",
+    "check_dont_overwrite_parameters",
+    "check_fit2d_predict1d",
+    "check_methods_sample_order_invariance",
+    "check_methods_subset_invariance",
+}
+
+
+def cases():
+    run_all = os.environ.get("FUNCK_ALL_SKLEARN_CHECKS") == "1"
+    for estimator in ESTIMATORS:
+        name, expected = type(estimator).__name__, expected_failed_checks(estimator)
+        checks = [check for _, check in estimator_checks.estimator_checks_generator(estimator)]
+        if estimator.mean:
+            further = FURTHER + FURTHER_FOR_TRANSFORMERS * isinstance(estimator, Transformer)
+            checks += [partial(check, name) for check in further]
+        for check in checks:
+            check_name = check.func.__name__
+            if run_all or check_name in QUICK:
+                # Not strict: rounding varies by CPU, and two draws can give one prediction.
+                xfail = pytest.mark.xfail(
+                    check_name in expected,
+                    reason=expected.get(check_name, ""),
+                    raises=AssertionError,
+                )
+                output = "mean" if estimator.mean else "draw"
+                yield pytest.param(
+                    estimator, check, marks=xfail, id=f"{name}-{output}-{check_name}"
+                )
+
+
+@pytest.mark.parametrize(("estimator", "check"), list(cases()))
+def test_estimator_check(estimator, check):
+    check(estimator)
