@@ -86,8 +86,8 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
                 intersectional groups.
         """
         # A fit that fails must not leave the old model beside the new column names.
-        vars(self).pop("model_", None)
-        vars(self).pop("search_", None)
+        self.__dict__.pop("model_", None)
+        self.__dict__.pop("search_", None)
         settings, fraction = self._model_keywords(), self._validation_fraction()
         schedule = Schedule(self.epochs, self.batch_size, self.learning_rate)
         self._uses_mean()

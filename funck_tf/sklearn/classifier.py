@@ -1,12 +1,13 @@
 """The encoder with its own predictor, as a classifier."""
 
-from typing import Any, final
+from typing import Any, cast, final
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
+from funck_tf.data.columns import Target
 from funck_tf.data.matching import match
 from funck_tf.data.messages import quoted
 from funck_tf.data.values import category_codes
@@ -35,9 +36,9 @@ class InvariantClassifier(ClassifierMixin, InvariantEstimator):
         """The probability of each of `classes_`, given a draw of z."""
         table = self._table(X)
         probabilities = self.model_.predict_proba(table, mean=self._uses_mean())
-        target = self.model_.schema.target
+        target = cast(Target, self.model_.schema.target)
         # The schema has an order of its own: "9" before "10", and "a" before "B".
-        return probabilities[:, match(pd.Series(self.classes_), target.categories)[0]]
+        return probabilities.take(match(pd.Series(self.classes_), target.categories)[0], axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class, given a draw of z."""
