@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import zipfile
 from functools import cache
 
@@ -21,6 +22,14 @@ from funck_tf.zoo.catalogue import ROOT, find
 # One process loads each model and each table once.
 pytestmark = pytest.mark.xdist_group("zoo")
 every_entry = pytest.mark.parametrize("name", zoo.names())
+# To save time: every method on the smallest table, and two entries on each of the others.
+RECOMPUTED = [
+    name
+    for name in zoo.names()
+    if os.environ.get("FUNCK_TEST_WHOLE_ZOO")
+    or name.startswith("compas")
+    or name.endswith(("-cpfsi", "-fair"))
+]
 loaded = cache(zoo.load)
 STALE = "Rewrite the cards with `python -m funck_tf.zoo`."
 
@@ -62,7 +71,7 @@ def test_a_checkpoint_has_no_optimizer_state(name):
             assert "encoder" in weights and "optimizer" not in weights
 
 
-@every_entry
+@pytest.mark.parametrize("name", RECOMPUTED)
 def test_a_cards_linear_figures_follow_from_its_checkpoint(name):
     entry, model = find(name), loaded(name)
     data, schema = entry.recipe().data, model.schema
