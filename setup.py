@@ -28,7 +28,7 @@ setup(
         "numpy>=1.26",
         "pandas>=2.2",
         "pyarrow>=15",
-        "scikit-learn>=1.5",
+        "scikit-learn>=1.6",
         "scipy>=1.13",
         # Not tensorflow-cpu: TFP's tf-keras would then install a second TensorFlow.
         "tensorflow>=2.21",

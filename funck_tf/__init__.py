@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from funck_tf import methods
 
 if TYPE_CHECKING:
+    from funck_tf import sklearn, zoo
     from funck_tf.data import datasets
     from funck_tf.data.reading import read_chunks, read_table
     from funck_tf.data.schema import Schema
@@ -21,10 +22,13 @@ if TYPE_CHECKING:
     from funck_tf.serving.drift import check_drift
     from funck_tf.serving.export import export_saved_model
     from funck_tf.training.schedule import train
+    from funck_tf.training.search.result import SearchResult
+    from funck_tf.training.search.run import search
     from funck_tf.training.sweeps.result import SweepResult
     from funck_tf.training.sweeps.run import sweep
 
 _NAMES_BY_MODULE = {
+    "": ["sklearn", "zoo"],
     "data": ["datasets"],
     "data.reading": ["read_chunks", "read_table"],
     "data.schema": ["Schema"],
@@ -37,10 +41,13 @@ _NAMES_BY_MODULE = {
     "serving.drift": ["check_drift"],
     "serving.export": ["export_saved_model"],
     "training.schedule": ["train"],
+    "training.search.result": ["SearchResult"],
+    "training.search.run": ["search"],
     "training.sweeps.result": ["SweepResult"],
     "training.sweeps.run": ["sweep"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+_PACKAGES = ("datasets", "sklearn", "zoo")
 
 __all__ = sorted(_MODULES)
 
@@ -48,8 +55,10 @@ __all__ = sorted(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
-    return getattr(module, name, None) or importlib.import_module(f"{module.__name__}.{name}")
+    path = ".".join(filter(None, [__name__, _MODULES[name]]))
+    if name in _PACKAGES:
+        return importlib.import_module(f"{path}.{name}")
+    return getattr(importlib.import_module(path), name)
 
 
 def __dir__() -> list[str]:

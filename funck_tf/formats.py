@@ -1,7 +1,9 @@
-"""What every stored format shares: a version that is checked, and strict JSON."""
+"""What every stored format shares: a version that is checked, strict JSON and a checksum."""
 
+import hashlib
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from funck_tf.errors import FunckError
@@ -25,3 +27,8 @@ def plain_json(value: Any) -> Any:
     if hasattr(value, "tolist"):  # a NumPy scalar or array, told apart without loading NumPy
         return plain_json(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def sha256_of(path: str | Path) -> str:
+    with Path(path).expanduser().open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -3,7 +3,9 @@
 Reading its schema needs no TensorFlow, so a command can check column names at once.
 """
 
+import hashlib
 import json
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -46,6 +48,24 @@ def schema_in(config: Mapping[str, Any]) -> Schema:
     """The schema in a model's config, once its format is known to be readable."""
     refuse_newer("This model", config["format_version"], FORMAT_VERSION)
     return Schema.from_config(json.loads(config["schema"]))
+
+
+def latent_space(model: "InvariantModel") -> str:
+    """A hash of all that p(z | x) depends on: the preprocessing and the encoder's weights."""
+    config = model.schema.get_config()
+    parts = ["features", "sensitive"] if model.encoder_sees_sensitive else ["features"]
+    digest = hashlib.sha256(json.dumps([config[part] for part in parts], sort_keys=True).encode())
+    for weights in model.encoder.get_weights():
+        digest.update(weights.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def as_bytes(model: "InvariantModel") -> bytes:
+    """The content of the model's `.keras` file."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.keras")
+        model.save(path)
+        return path.read_bytes()
 
 
 @contextmanager

@@ -4,14 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, get_args
 
-from funck_tf.errors import FunckError
+from funck_tf.errors import FunckError, check_choice
 
 # The FUNCK paper's, from its section IV-B.
 BATCH_SIZE = 256
 LEARNING_RATE = 1e-3
 MAX_EPOCHS = 200
+
+Fairness = Literal["parity", "equalized_odds"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,12 @@ class Options:
         numeric_variance: the variance of the Normal likelihood of standardised numbers.
         mmd_weight: the weight of the MMD between the groups' posteriors; 0 leaves it out.
         mmd_features: the number of random frequencies in that MMD, or None for the exact one.
+        information_weight: the weight of a direct estimate of I(z; s); 0 leaves it out.
+        fairness: "parity" has those two penalties compare the groups outright, and
+            "equalized_odds" within each class of the target.
+        l2_weight: the weight of the squared kernels of the encoder and the predictor.
+        encoder_sees_sensitive, predictor_sees_sensitive: whether that network is given s. None
+            leaves it as the method has it. An encoder that sees s needs it at inference too.
         seed: fixes the initial weights, the order of batches and the training noise.
     """
 
@@ -32,6 +40,11 @@ class Options:
     numeric_variance: float = 1.0
     mmd_weight: float = 0.0
     mmd_features: int | None = None
+    information_weight: float = 0.0
+    fairness: Fairness = "parity"
+    l2_weight: float = 0.0
+    encoder_sees_sensitive: bool | None = None
+    predictor_sees_sensitive: bool | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -41,13 +54,23 @@ class Options:
             "latent_dim": whole_number("latent_dim", self.latent_dim),
             "hidden_units": tuple(whole_number("hidden_units", width) for width in widths),
             "numeric_variance": weight("numeric_variance", self.numeric_variance, above=0),
-            "mmd_weight": weight("mmd_weight", self.mmd_weight),
             "seed": whole_number("seed", self.seed, least=0),
         }
+        for name in ("mmd_weight", "information_weight", "l2_weight"):
+            checked[name] = weight(name, getattr(self, name))
+        check_choice("kind of fairness", self.fairness, get_args(Fairness))
+        for name in ("encoder_sees_sensitive", "predictor_sees_sensitive"):
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise FunckError(f"{name} must be True, False or None, got {value!r}.")
         if self.mmd_features is not None:
             checked["mmd_features"] = whole_number("mmd_features", self.mmd_features, least=4)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+    @property
+    def compared_for(self) -> Fairness | None:
+        """What the penalties compare the groups for, or None if none of them is on."""
+        return self.fairness if self.mmd_weight or self.information_weight else None
 
 
 def weight(

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from fairlearn.preprocessing import PrototypeRepresentationLearner
-from sklearn.decomposition import PCA
 
 import funck_tf as funck
 from benchmarks.common import hardware, print_table, table_split
+from benchmarks.prototypes import prototype_learner
 from funck_tf.data.table import Table
 from funck_tf.evaluation.scoring import Rows, score_representation
 from funck_tf.layers.preprocessing import feature_matrix
@@ -23,9 +22,6 @@ VFAE = {"beta": 16, "latent_dim": 50, "hidden_units": (100,)}
 MMD_WEIGHTS = [30, 300, 3000]
 MAX_ATTACKER_AUC = 0.55
 PROBE_ROWS = 20_000
-# Fairlearn's learner takes gradients by finite differences, within a fixed number of evaluations.
-# On 100 columns that allows about ten steps, so it gets principal components and fewer rows.
-LFR_COMPONENTS, LFR_PROTOTYPES, LFR_ROWS = 12, 8, 2_000
 
 Encode = Callable[[pd.DataFrame, int], np.ndarray]
 
@@ -36,16 +32,8 @@ def codes(schema: funck.Schema, frame: pd.DataFrame) -> tuple[np.ndarray, np.nda
 
 
 def lfr(schema: funck.Schema, train: pd.DataFrame) -> Encode:
-    rows = train.sample(LFR_ROWS, random_state=0)
-    pca = PCA(LFR_COMPONENTS, random_state=0).fit(feature_matrix(schema, train))
-    y, s = codes(schema, rows)
-    learner = PrototypeRepresentationLearner(
-        LFR_PROTOTYPES, reconstruct_weight=0.01, random_state=0
-    )
-    learner.fit(pca.transform(feature_matrix(schema, rows)).astype(float), y, sensitive_features=s)
-    return lambda frame, _: np.asarray(
-        learner.transform(pca.transform(feature_matrix(schema, frame)))
-    )
+    encode = prototype_learner(feature_matrix(schema, train), *codes(schema, train))
+    return lambda frame, _: encode(feature_matrix(schema, frame))
 
 
 def encoders(name: str, schema: funck.Schema, train: Any, validation: Any) -> dict[str, Encode]:

@@ -11,6 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from funck_tf.errors import FunckWarning
+from funck_tf.training.threads import seconds_between_redraws
 
 
 def tell(message: str) -> None:
@@ -41,7 +42,8 @@ def epoch_bar(epochs: int) -> Iterator[Any]:
     """A Keras callback that moves one bar over all the epochs."""
     import keras
 
-    with tqdm(desc="Training", total=epochs, unit="epoch", mininterval=bar_interval()) as bar:
+    interval = seconds_between_redraws()
+    with tqdm(desc="Training", total=epochs, unit="epoch", mininterval=interval) as bar:
 
         def on_epoch_end(epoch: int, logs: dict[str, float]) -> None:
             bar.set_postfix(val_loss=f"{logs['val_loss']:.4g}", refresh=False)
@@ -49,11 +51,6 @@ def epoch_bar(epochs: int) -> Iterator[Any]:
 
         yield keras.callbacks.LambdaCallback(on_epoch_end=on_epoch_end)
         bar.total = bar.n  # an early stop is a finish
-
-
-def bar_interval() -> float:
-    """Seconds between redraws. A log file keeps every one of them."""
-    return 0.2 if sys.stderr.isatty() else 10.0
 
 
 def _errors_only(record: logging.LogRecord) -> bool:

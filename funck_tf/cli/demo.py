@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, help="default: a new runs/demo folder")
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> int:
     folders = (Path("runs", "demo" if n == 1 else f"demo-{n}") for n in itertools.count(1))
     out = arguments.out or next(folder for folder in folders if not folder.exists())
     words = ["synthetic", f"--out={out}"]
@@ -20,4 +20,4 @@ def run(arguments: Namespace) -> None:
     )
     parser = ArgumentParser()
     train.add_arguments(parser)
-    train.run(parser.parse_args(words))
+    return train.run(parser.parse_args(words))

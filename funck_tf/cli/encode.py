@@ -17,14 +17,15 @@ import pyarrow.csv
 import pyarrow.parquet
 from tqdm import tqdm
 
-from funck_tf.cli import console, inputs
+from funck_tf.cli import inputs
+from funck_tf.cli.spreadsheet import spreadsheet_safe
 from funck_tf.data.messages import notify
-from funck_tf.data.spreadsheet import spreadsheet_safe
 from funck_tf.data.table import Table
 from funck_tf.data.values import to_text
 from funck_tf.errors import FunckError
 from funck_tf.model_file import load_model, stored_schema
 from funck_tf.outputs import refuse_existing, staged
+from funck_tf.training.threads import seconds_between_redraws
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -68,7 +69,7 @@ def _encoded(
     noise = _noise_options(arguments)
     model = load_model(model_file)
     names = [f"z{dimension}" for dimension in range(model.latent_dim)]
-    with tqdm(desc="Encoding", unit=" rows", delay=3, mininterval=console.bar_interval()) as bar:
+    with tqdm(desc="Encoding", unit=" rows", delay=3, mininterval=seconds_between_redraws()) as bar:
         for chunk in chunks:
             table = pa.table(list(model.encode(chunk, **noise).T.copy()), names=names)
             if arguments.id:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from funck_tf.data import datasets
+from funck_tf.data.datasets.catalogue import NOT_TABLES
 from funck_tf.data.reading import ReadOptions, read_chunks, read_table
 from funck_tf.errors import FunckError, suggest
 from funck_tf.zoo.catalogue import find, names
@@ -62,7 +63,7 @@ def known_dataset(source: str) -> datasets.Dataset | None:
     path = Path(source).expanduser()
     if path.exists() and not (path.is_dir() and source in datasets.names()):
         return None
-    if source not in (*datasets.names(), "amazon", "yaleb"):
+    if source not in (*datasets.names(), *NOT_TABLES):
         hint = "Check the path." if path.suffix else suggest(source, datasets.names())
         raise FunckError(f"There is no file or known data set {source!r}. {hint}")
     return datasets.load(source)

@@ -1,6 +1,5 @@
 """From arguments to a split table and its schema: what `train` and `sweep` start from."""
 
-import hashlib
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.splits import split
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
+from funck_tf.formats import sha256_of
 
 if TYPE_CHECKING:
     from funck_tf.evaluation import Report
@@ -75,7 +75,7 @@ def load(arguments: Namespace) -> Problem:
     else:
         parts = split(frame, seed=arguments.seed, stratify=_strata(schema, roles))
     schema = schema or Schema.infer(parts[0], **roles)
-    schema = replace(schema, split_from=None if known else _sha256(arguments.data))
+    schema = replace(schema, split_from=None if known else sha256_of(arguments.data))
     # A bad cell among the held-out rows should stop us now, not after training.
     for part in parts:
         check_cells(schema, part)
@@ -89,7 +89,7 @@ def unseen_rows(
     seed = model.options.seed
     if known:
         test = known.split(seed=seed)[2]
-    elif model.schema.split_from == _sha256(source):
+    elif model.schema.split_from == sha256_of(source):
         test = split(frame, seed=seed, stratify=_strata(model.schema, {}))[2]
     else:
         return frame
@@ -117,11 +117,6 @@ def credited(report: "Report", source: str, known: Dataset | None) -> "Report":
     return report.annotate(
         data_name=known.name, credit=known.credit, is_synthetic=known.is_synthetic
     )
-
-
-def _sha256(source: str) -> str:
-    with Path(source).expanduser().open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _given_schema(arguments: Namespace) -> Schema | None:

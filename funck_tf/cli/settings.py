@@ -1,22 +1,24 @@
 """The flags that set a model and its training. `train` takes one value each, `sweep` several."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import Any, get_args
 
 from funck_tf.cli import inputs
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
 from funck_tf.methods import CLASS_NAMES, WEIGHT_RANGES, checked_weights
 from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, Options, weight, whole_number
+from funck_tf.probe_names import Protocol
 
-FLAGS: dict[str, tuple[Callable[[str], Any], str]] = {
+FLAGS: dict[str, tuple[type, str]] = {
     "alpha": (float, "the weight of reconstructing x"),
     "beta": (float, "the weight of predicting y"),
     "mmd_weight": (float, "the weight of the MMD between groups"),
-    "latent_dim": (int, f"the size of z (default {Options.latent_dim})"),
-    "learning_rate": (float, f"Adam's first rate (default {LEARNING_RATE})"),
+    "information_weight": (float, "the weight of the direct estimate of I(z; s)"),
+    "fairness": (str, "what the penalties and limits are for: parity (default) or equalized_odds"),
+    "latent_dim": (int, f"the size of z ({Options.latent_dim}, unless a search sets it)"),
+    "learning_rate": (float, f"Adam's first rate ({LEARNING_RATE}, unless a search sets it)"),
     "labels_per_class": (int, "train on only this many labels of each class"),
 }
 _OPTIONS = {field.name for field in fields(Options)}
@@ -26,17 +28,23 @@ def add_arguments(parser: ArgumentParser, *, several: bool) -> None:
     group = parser.add_argument_group("model and training")
     many: dict[str, Any] = {"nargs": "+"} if several else {}
     group.add_argument(
-        "--method", type=str.lower, choices=CLASS_NAMES, help="default cpfsi", **many
+        "--method",
+        type=str.lower,
+        choices=CLASS_NAMES,
+        help="cpfsi, unless a search sets it",
+        **many,
     )
     for name, (kind, purpose) in FLAGS.items():
-        metavar = "N" if kind is int else "X"
+        metavar = {int: "N", float: "X", str: "KIND"}[kind]
         group.add_argument(
             f"--{name.replace('_', '-')}", metavar=metavar, type=kind, help=purpose, **many
         )
     group.add_argument(
         "--epochs", metavar="N", type=int, default=MAX_EPOCHS, help="at most (default %(default)s)"
     )
-    group.add_argument("--batch-size", metavar="N", type=int, default=BATCH_SIZE)
+    group.add_argument(
+        "--batch-size", metavar="N", type=int, help=f"{BATCH_SIZE}, unless a search sets it"
+    )
     group.add_argument(
         "--seed", metavar="N", type=inputs.seed, default=0, help="fixes the split and the training"
     )
@@ -45,7 +53,7 @@ def add_arguments(parser: ArgumentParser, *, several: bool) -> None:
 def add_protocol_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--protocol",
-        choices=("quick", "paper"),
+        choices=get_args(Protocol),
         default="quick",
         help="'paper' audits with the FUNCK paper's full-size forests, which take minutes",
     )
@@ -53,7 +61,8 @@ def add_protocol_option(parser: ArgumentParser) -> None:
 
 def given(arguments: Namespace) -> dict[str, Any]:
     whole_number("--epochs", arguments.epochs)
-    whole_number("--batch-size", arguments.batch_size)
+    if arguments.batch_size is not None:
+        whole_number("--batch-size", arguments.batch_size)
     return {
         name: getattr(arguments, name) for name in FLAGS if getattr(arguments, name) is not None
     }

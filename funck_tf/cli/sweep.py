@@ -9,6 +9,7 @@ import pandas as pd
 from funck_tf.cli import console, problem, settings
 from funck_tf.errors import FunckError
 from funck_tf.methods import paper_grid
+from funck_tf.options import BATCH_SIZE
 from funck_tf.outputs import staged
 from funck_tf.probe_names import Probe
 from funck_tf.training.sweeps.grid import grid_points
@@ -51,7 +52,7 @@ def run(arguments: Namespace) -> None:
         validation_data=task.validation,
         grid=grids,
         epochs=arguments.epochs,
-        batch_size=arguments.batch_size,
+        batch_size=arguments.batch_size or BATCH_SIZE,
         probes=arguments.probes,
         protocol=arguments.protocol,
         fidelity_column=task.fidelity_column,

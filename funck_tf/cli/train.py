@@ -1,31 +1,46 @@
 """`funck train`."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from funck_tf.cli import console, inputs, problem, settings
 from funck_tf.cli.problem import Problem
+from funck_tf.data.splits import keep_labels
 from funck_tf.errors import FunckError
+from funck_tf.methods import CLASS_NAMES, method_class
 from funck_tf.options import LEARNING_RATE
 from funck_tf.outputs import refuse_existing, staged
+from funck_tf.training.search.goal import SEARCHED_WEIGHTS, Goal, check_request, is_searchable
 
 if TYPE_CHECKING:
     from funck_tf.evaluation import Report
     from funck_tf.models import InvariantModel
+    from funck_tf.training.search.result import SearchResult
+
+LIMITS_NOT_MET = 1
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     inputs.add_output_options(
         parser, "DIR", "gets model.keras, report.html, report.json, schema.json and serving/1/"
     )
+    limits = parser.add_argument_group("limits: with no weights given, a search meets these")
+    for flag, purpose in {
+        "--max-gap": f"the largest gap between groups (default {Goal.max_gap})",
+        "--max-attacker-auc": f"the largest AUC for s (default {Goal.max_attacker_auc})",
+        "--min-fidelity": "the least R2 of x from z; without it, z serves the target alone",
+    }.items():
+        limits.add_argument(flag, metavar="X", type=float, help=purpose)
     settings.add_protocol_option(parser)
     settings.add_arguments(parser, several=False)
     problem.add_arguments(parser)
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> int:
     method, given = arguments.method or "cpfsi", settings.given(arguments)
+    goal = _goal(arguments, given)
     settings.check(method, given)
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
     _refuse_to_drop_versions(arguments.out / "serving")
@@ -39,13 +54,30 @@ def run(arguments: Namespace) -> None:
     # Staged before training, so that a folder that can't be written fails at once.
     with staged(arguments.out, overwrite=arguments.overwrite) as folder:
         folder.mkdir()
-        model, notes = _train(method, given, task, arguments)
-        report = _audit(model, task, arguments).annotate(notes=notes)
+        found = goal and _search(goal, given, task, arguments)
+        model = found.model if found else _train(method, given, task, arguments)
+        report = _audit(model, found, task, arguments)
         _write(folder, model, report, task)
     print(f"\n{report.summary()}\n")
+    if found and found.outcome != "met":
+        print(f"The frontier, on validation rows:\n{_frontier(found)}\n")
     print(f"Report:     {arguments.out / 'report.html'}")
     print(f"Model:      {arguments.out / 'model.keras'}")
     print(f"SavedModel: {arguments.out / 'serving' / '1'}")
+    return LIMITS_NOT_MET if found and found.outcome == "not_met" else 0
+
+
+def _goal(arguments: Namespace, given: dict[str, Any]) -> Goal | None:
+    """What to search for, or None if the weights are given or the method has none to search."""
+    asked = {field.name: getattr(arguments, field.name) for field in fields(Goal)}
+    limits = {name: value for name, value in asked.items() if value is not None}
+    class_name = CLASS_NAMES.get(arguments.method)
+    has_weights = any(name in given for name in SEARCHED_WEIGHTS)
+    if not limits and (has_weights or (class_name and not is_searchable(class_name))):
+        return None
+    goal = Goal(**limits)
+    check_request(goal, class_name, given)
+    return goal
 
 
 def _refuse_to_drop_versions(serving: Path) -> None:
@@ -56,16 +88,39 @@ def _refuse_to_drop_versions(serving: Path) -> None:
         )
 
 
+def _search(
+    goal: Goal, given: dict[str, Any], task: Problem, arguments: Namespace
+) -> "SearchResult":
+    from funck_tf.training.search.run import search
+
+    options, training, validation = dict(given), task.train, task.validation
+    if (labels := options.pop("labels_per_class", None)) and (target := task.schema.target):
+        training = keep_labels(training, target.name, labels, seed=arguments.seed)
+        validation = keep_labels(validation, target.name, 0)
+    if arguments.batch_size:
+        options["batch_size"] = arguments.batch_size
+    return search(
+        task.schema,
+        training,
+        validation_data=validation,
+        method=arguments.method,
+        epochs=arguments.epochs,
+        seed=arguments.seed,
+        **asdict(goal),
+        **options,
+    )
+
+
 def _train(
     method: str, given: dict[str, Any], task: Problem, arguments: Namespace
-) -> tuple["InvariantModel", list[str]]:
-    from funck_tf.methods import method_class
+) -> "InvariantModel":
     from funck_tf.training.budget import within_label_budget
     from funck_tf.training.schedule import train
 
-    learning_rate = given.pop("learning_rate", LEARNING_RATE)
-    labels = given.pop("labels_per_class", None)
-    model = method_class(method)(task.schema, seed=arguments.seed, **given)
+    options = dict(given)
+    learning_rate = options.pop("learning_rate", LEARNING_RATE)
+    labels = options.pop("labels_per_class", None)
+    model = method_class(method)(task.schema, seed=arguments.seed, **options)
     training, validation = within_label_budget(model, task.train, task.validation, labels)
     with console.epoch_bar(arguments.epochs) as bar:
         train(
@@ -78,25 +133,36 @@ def _train(
             callbacks=[bar],
             verbose=0,
         )
-    budget = (
-        f"Training and validation together saw at most {labels} labels of each class. "
-        "The audit's probes use all the labels of the audited rows."
-    )
-    return model, [budget] if labels else []
+    return model
 
 
-def _audit(model: "InvariantModel", task: Problem, arguments: Namespace) -> "Report":
+def _audit(
+    model: "InvariantModel", found: "SearchResult | None", task: Problem, arguments: Namespace
+) -> "Report":
     from funck_tf.evaluation import audit
 
     console.tell("Auditing...")
-    report = audit(
-        model,
-        task.test,
-        protocol=arguments.protocol,
-        fidelity_column=task.fidelity_column,
-        seed=arguments.seed,
-    )
+    options = {
+        "protocol": arguments.protocol,
+        "fidelity_column": task.fidelity_column,
+        "seed": arguments.seed,
+    }
+    report = found.audit(task.test, **options) if found else audit(model, task.test, **options)
+    if labels := arguments.labels_per_class:
+        report = report.annotate(
+            notes=f"Training and validation together saw at most {labels} labels of each class. "
+            "The audit's probes use all the labels of the audited rows."
+        )
     return problem.credited(report, task.source, task.known)
+
+
+def _frontier(found: "SearchResult") -> str:
+    """The candidates that leak less than every more useful one."""
+    ranked = found.table.dropna(subset="usefulness").sort_values("usefulness", ascending=False)
+    leaks = ranked[["gap", "attacker_auc"]]
+    front = ranked[(leaks == leaks.cummin()).any(axis=1) | ranked["chosen"]]
+    shown = front[["usefulness", "accuracy", "gap", "attacker_auc", "fidelity", "meets_limits"]]
+    return shown.dropna(axis=1, how="all").to_string(index=False, float_format="{:.3f}".format)
 
 
 def _write(folder: Path, model: "InvariantModel", report: "Report", task: Problem) -> None:

@@ -9,9 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from funck_tf.data.columns import UNKNOWN
+from funck_tf.options import Fairness
 
 MAX_STEPS_PER_RUN = 256
 MAX_BYTES_PER_RUN = 64 * 2**20
+# A group is rare if a batch would hold less than this part of an even share, or than these rows.
+RARE_SHARE = 1 / 8
+RARE_ROWS = 4
 
 
 class Batch(NamedTuple):
@@ -21,8 +25,8 @@ class Batch(NamedTuple):
     codes: Any  # int32 category codes
     group: Any  # int32 code of s
     label: Any  # int32 code of y, UNKNOWN for an unlabelled row
-    weight: Any  # float32 sample weight
-    present: Any  # float32, 0 for padding: every batch has one shape, so XLA compiles once
+    weight: Any  # float32 sample weight, 0 for padding: every batch has one shape for XLA
+    present: Any  # float32, 0 for padding and for a row that is there only for the penalties
     first_visit: Any  # float32, 0 also for a row that is cycled within the epoch
     # A plain bool, so it is known while tracing and an objective can skip work for unknown labels.
     fully_labelled: bool = False
@@ -51,11 +55,15 @@ class BatchPlan:
 
     A step takes a batch of labelled rows and a batch of unlabelled ones. An epoch is one pass
     over the larger of the two pools, and the smaller is cycled. `seed=None` keeps the row order.
+
+    If penalties compare the groups, `compared_for` says how, and every step also takes some rows
+    of each rare group. They count in the penalties alone.
     """
 
     rows: Batch
     batch_size: int
     seed: int | None
+    compared_for: Fairness | None = None
 
     @cached_property
     def steps(self) -> int:
@@ -63,7 +71,7 @@ class BatchPlan:
 
     def runs(self, epoch: int, most_steps: int = MAX_STEPS_PER_RUN) -> Iterator[tuple[Batch, int]]:
         """The epoch as runs of one shape, (steps, rows, ...), each with its count of real steps."""
-        positions, present, first_visit = self._deal(epoch)
+        positions, counted, present, first_visit = self._deal(epoch)
         row_bytes = 4 * (self.rows.numbers.shape[1] + self.rows.codes.shape[1] + 5)
         fitting = max(MAX_BYTES_PER_RUN // (row_bytes * positions.shape[1]), 1)
         run_count = -(-self.steps // min(most_steps, fitting))
@@ -71,10 +79,9 @@ class BatchPlan:
         for start in range(0, self.steps, length):
             steps = np.arange(start, start + length) % self.steps
             run = self.rows.take(positions[steps])
-            yield (
-                run._replace(present=present[steps], first_visit=first_visit[steps]),
-                min(length, self.steps - start),
-            )
+            masks = {"present": present[steps], "first_visit": first_visit[steps]}
+            run = run._replace(weight=run.weight * counted[steps], **masks)
+            yield run, min(length, self.steps - start)
 
     def batches(self, epoch: int) -> Iterator[Batch]:
         """The same steps as `runs`, one at a time."""
@@ -87,20 +94,57 @@ class BatchPlan:
         unlabelled = self.rows.label == UNKNOWN
         return [np.flatnonzero(mask) for mask in (~unlabelled, unlabelled) if mask.any()]
 
+    @cached_property
+    def _top_ups(self) -> list[tuple[np.ndarray, int]]:
+        """The rows of each rare group, or of each rare class in a group, and how many to add."""
+        if self.compared_for is None:
+            return []
+        cells = self.rows.group
+        if self.compared_for == "equalized_odds":
+            known = (cells != UNKNOWN) & (self.rows.label != UNKNOWN)
+            cells = np.where(known, self.rows.label * (cells.max() + 1) + cells, UNKNOWN)
+        members = [np.flatnonzero(cells == cell) for cell in np.unique(cells[cells != UNKNOWN])]
+        wanted = max(int(RARE_SHARE * self.batch_size / max(len(members), 1)), RARE_ROWS)
+        chance = np.empty(len(cells))
+        for pool in self._pools:
+            chance[pool] = min(self.batch_size / len(pool), 1)
+        widths = [min(wanted, len(rows)) for rows in members]
+        return [(r, w) for r, w in zip(members, widths, strict=True) if chance[r].sum() < w]
+
     def _deal(self, epoch: int) -> list[np.ndarray]:
-        """Row positions and the two masks, each of shape (steps, rows)."""
+        """Row positions and the masks of weight, presence and first visit: (steps, rows) each."""
         rng = None if self.seed is None else np.random.default_rng([self.seed, epoch])
+
+        def cycled(rows: np.ndarray, width: int) -> np.ndarray:
+            passes = np.tile(rows, (-(-self.steps * width // len(rows)), 1))
+            order = passes if rng is None else rng.permuted(passes, axis=1)
+            return order.ravel()[: self.steps * width].reshape(self.steps, width)
+
         largest = max(map(len, self._pools))
         dealt = []
         for pool in self._pools:
-            width = min(self.batch_size, len(pool))
-            slot = np.arange(self.steps * width).reshape(self.steps, width)
-            passes = np.tile(pool, (-(-slot.size // len(pool)), 1))
-            order = passes if rng is None else rng.permuted(passes, axis=1)
+            positions = cycled(pool, min(self.batch_size, len(pool)))
+            slot = np.arange(positions.size).reshape(positions.shape)
             first_visit = (slot < len(pool)).astype(np.float32)
             present = first_visit if len(pool) == largest else np.ones_like(first_visit)
-            dealt.append((order.ravel()[slot], present, first_visit))
-        return [np.concatenate(parts, axis=1) for parts in zip(*dealt, strict=True)]
+            dealt.append((positions, present, present, first_visit))
+        own_slots = sum(part[0].shape[1] for part in dealt)
+        for rows, width in self._top_ups:
+            absent = np.zeros((self.steps, width), np.float32)
+            dealt.append((cycled(rows, width), absent + 1, absent, absent))
+        positions, counted, *masks = (np.hstack(parts) for parts in zip(*dealt, strict=True))
+        if self._top_ups:
+            # Paired with itself, a row would bias the MMD.
+            counted[:, own_slots:] = _first_in_step(np.where(counted, positions, -1))[:, own_slots:]
+        return [positions, counted, *masks]
+
+
+def _first_in_step(positions: np.ndarray) -> np.ndarray:
+    """A mask of the slots whose row no earlier slot of the same step holds."""
+    keys = positions + 1 + (positions.max() + 2) * np.arange(len(positions))[:, None]
+    first = np.zeros(positions.size, bool)
+    first[np.unique(keys, return_index=True)[1]] = True
+    return first.reshape(positions.shape)
 
 
 def _take(field: Any, rows: np.ndarray) -> np.ndarray:

@@ -156,6 +156,10 @@ class Sensitive:
             for group in self.groups
         )
 
+    @property
+    def group_names(self) -> list[str]:
+        return [_group_name(list(values)) for values in self.group_values]
+
     def observed_groups(self, table: Table) -> tuple[np.ndarray, list[str]]:
         """Each row's group code and the groups' distinct names, for reports.
 

@@ -19,6 +19,7 @@ from funck_tf.evaluation.proxies import find_proxies
 from funck_tf.evaluation.report import Report, Subject
 from funck_tf.evaluation.sample import FEWEST_ROWS, Sample, read_sample
 from funck_tf.evaluation.tables import figure_table, group_table
+from funck_tf.model_file import latent_space
 from funck_tf.options import whole_number
 
 
@@ -105,6 +106,7 @@ def audit(
         fidelity_column=fidelity.name if fidelity else None,
         protocol=protocol,
         seed=seed,
+        latent_space=latent_space(model) if is_model else None,
     )
     return Report(
         subject=subject,

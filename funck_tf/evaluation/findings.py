@@ -15,7 +15,7 @@ Tone = Literal["good", "mixed", "bad", "neutral"]
 
 SYNTHETIC = "Synthetic data: these figures say nothing about real people."
 SEARCH_OUTCOMES: dict[str, tuple[Tone, str]] = {
-    "met": ("good", "The search met its limits on validation rows"),
+    "met": ("good", "The search met its limits, allowing for sampling noise"),
     "not_met": ("bad", "No encoder met the limits"),
     "learnt_nothing": ("bad", "The chosen encoder learnt nothing about the target"),
 }

@@ -13,6 +13,7 @@ from funck_tf.evaluation import findings
 from funck_tf.evaluation.certificate import Certificate
 from funck_tf.evaluation.figures import Figures
 from funck_tf.formats import plain_json, refuse_newer
+from funck_tf.model_file import latent_space
 from funck_tf.outputs import StrPath, staged
 
 FORMAT_VERSION = 1
@@ -37,6 +38,11 @@ class Subject:
     fidelity_column: str | None
     protocol: str
     seed: int
+    latent_space: str | None = None
+
+    def is_about(self, model: Any) -> bool:
+        """Whether this very encoder was audited: equal settings don't make equal weights."""
+        return self.latent_space == latent_space(model)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -43,7 +43,7 @@ def read_sample(schema: Schema, table: Table, *, max_rows: int | None, seed: int
         )
     positions, notes = np.arange(len(table)), []
     if max_rows is not None and len(table) > max_rows:
-        positions = _subsample(s, max_rows, seed)
+        positions = subsample(s, max_rows, seed)
         notes.append(
             f"The figures come from a random {len(positions):,} of the {len(table):,} rows, with "
             "extra rows from any rare group."
@@ -54,7 +54,8 @@ def read_sample(schema: Schema, table: Table, *, max_rows: int | None, seed: int
     return Sample(table, positions, y, s, names, notes)
 
 
-def _subsample(s: np.ndarray, rows: int, seed: int) -> np.ndarray:
+def subsample(s: np.ndarray, rows: int, seed: int) -> np.ndarray:
+    """The positions of `rows` random rows, and of more from any rare group."""
     order = np.random.default_rng(seed).permutation(len(s))
     codes, shuffled = np.unique(s[s != UNKNOWN]), s[order]
     least = max(min(_ROWS_KEPT_A_GROUP, rows // (2 * len(codes))), 2)

@@ -14,6 +14,7 @@ def mmd(
     points: tf.Tensor,
     members: tf.Tensor,
     *,
+    strata: int = 1,
     features: int | None = None,
     noise: Noise | None = None,
 ) -> tf.Tensor:
@@ -21,7 +22,8 @@ def mmd(
 
     `members[row, group]` is the row's weight in that group. The pool weighs every group alike, so
     a rare one counts as much as a common one, and two groups give MMD^2(P0, P1).
-    A group with fewer than two rows allows no unbiased estimate and is left out.
+    A group with fewer than two rows allows no unbiased estimate and is left out. With several
+    `strata`, the columns run through the groups once for each, and each has its own pool.
 
     `features=None` takes the kernel of every pair. A number takes that many random frequencies,
     drawn from `noise`, at a cost linear in the rows.
@@ -38,12 +40,14 @@ def mmd(
     sizes = tf.reduce_sum(members, axis=0)
     pairs = sizes[:, None] * sizes - self_pairs
     usable = tf.cast(tf.reduce_sum(tf.sign(members), axis=0) >= 2, tf.float32)
-    count = tf.reduce_sum(usable)
+    same_stratum = np.kron(np.eye(strata), np.ones([members.shape[1] // strata] * 2))
+    peers = usable[:, None] * usable * same_stratum.astype(np.float32)
+    count = tf.reduce_sum(peers, axis=1, keepdims=True)
 
     # With K groups, the mean of |mean_g - pool|^2 is (K * trace - sum) / K^2 of the Gram matrix.
-    contrast = usable[:, None] * usable * (count * tf.eye(members.shape[1]) - 1)
+    contrast = peers * (count * tf.eye(members.shape[1]) - 1)
     scale = tf.math.divide_no_nan(contrast, pairs * tf.square(count - 1))
-    return tf.reduce_sum(scale * (pair_sums - self_pairs))
+    return tf.reduce_sum(scale * (pair_sums - self_pairs)) / strata
 
 
 def unit_spread(points: tf.Tensor, weights: tf.Tensor, floor: float) -> tf.Tensor:

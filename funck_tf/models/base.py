@@ -28,7 +28,7 @@ from funck_tf.models import inference
 from funck_tf.models.inference import Seed
 from funck_tf.models.keras_interface import KerasInterface
 from funck_tf.models.objective import Loss, Step, row_shares
-from funck_tf.models.penalties import penalties, penalty_weights
+from funck_tf.models.penalties import check_penalties, penalties, penalty_weights
 from funck_tf.models.trackers import Trackers
 from funck_tf.options import Options, whole_number
 
@@ -48,8 +48,9 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
     """
 
     is_stochastic: ClassVar[bool] = True
-    encoder_sees_sensitive: ClassVar[bool] = False
-    predictor_sees_sensitive: ClassVar[bool] = False
+    # The method's own way, which the options of the same names override.
+    encoder_sees_sensitive = False
+    predictor_sees_sensitive = False
     # The constructor's own arguments, each kept in an attribute of the same name.
     own_settings: ClassVar[tuple[str, ...]] = ()
 
@@ -68,6 +69,9 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
         self._check_arguments(schema, term_weights, options)
         self.schema = schema
         self.options = Options(**options)
+        for option in ("encoder_sees_sensitive", "predictor_sees_sensitive"):
+            if (sees := getattr(self.options, option)) is not None:
+                setattr(self, option, sees)
         weights = {term: weight for term, weight in term_weights.items() if weight}
         self._term_weights = tuple((weights | penalty_weights(self.options)).items())
         if decoder_body is not None and "reconstruction" not in weights:
@@ -86,6 +90,7 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
         self.trackers = Trackers(list(self.term_weights), self.group_count, self.class_count)
         self.compiled_loop = None
         self.built = True
+        check_penalties(self)
 
     # What a method supplies.
 
@@ -127,7 +132,7 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
 
     @property
     def learns_from_unlabelled_rows(self) -> bool:
-        return not set(self.term_weights) <= {"kl", "prediction"}
+        return not set(self.term_weights) <= {"kl", "prediction", "l2"}
 
     @property
     def input_names(self) -> list[str]:
@@ -247,9 +252,9 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
         for name in self.schema.sensitive.names:
             if name not in columns:
                 raise FunckError(
-                    f"The encoder of {type(self).__name__} reads the sensitive column {name!r}, "
-                    "which the input lacks. Add it, or train a method whose encoder doesn't see "
-                    "s, such as CPFSI."
+                    f"The encoder of this {type(self).__name__} reads the sensitive column "
+                    f"{name!r}, which the input lacks. Add it, or train a model whose encoder "
+                    "doesn't see s, as CPFSI's doesn't by default."
                 )
 
     # The one loss and the one training step.
@@ -267,7 +272,7 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
 
         row_terms = self.row_terms(step)
         per_row = tf.add_n([term_weights[name] * term for name, term in row_terms.items()])
-        batch_terms = penalties(step, self.options, self.group_count)
+        batch_terms = penalties(self, step)
         extras = [term_weights[name] * term for name, term in batch_terms.items()] + self.losses
         replicas = tf.distribute.get_strategy().num_replicas_in_sync
         total = tf.reduce_sum(row_shares(batch) * per_row) + sum(extras) / replicas

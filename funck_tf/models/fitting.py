@@ -44,7 +44,7 @@ def training_plan(
     rows = feeds.table_rows(model, data, y, sample_weight)
     feeds.require_labels(model, int((rows.label != UNKNOWN).sum()), len(rows.label))
     seed = derive_seed(model.options.seed, "batches") if shuffle else None
-    return BatchPlan(rows, _batch_size(batch_size), seed)
+    return BatchPlan(rows, _batch_size(batch_size), seed, model.options.compared_for)
 
 
 def evaluation_plan(
@@ -57,7 +57,7 @@ def evaluation_plan(
 ) -> BatchPlan:
     # One fixed shuffle: in a table sorted by s, no batch would hold two groups to compare.
     rows = feeds.table_rows(model, data, y, sample_weight)
-    return BatchPlan(rows, _batch_size(batch_size), seed=0)
+    return BatchPlan(rows, _batch_size(batch_size), 0, model.options.compared_for)
 
 
 def fit(
@@ -207,8 +207,8 @@ def _split_off(plan: BatchPlan, share: float) -> tuple[BatchPlan, BatchPlan]:
             "Choose a share between 0 and 1."
         )
     return (
-        BatchPlan(plan.rows.subset(rows[:kept]), plan.batch_size, plan.seed),
-        BatchPlan(plan.rows.subset(rows[kept:]), plan.batch_size, seed=0),
+        replace(plan, rows=plan.rows.subset(rows[:kept])),
+        replace(plan, rows=plan.rows.subset(rows[kept:]), seed=0),
     )
 
 

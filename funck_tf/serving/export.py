@@ -6,13 +6,14 @@ from typing import Any
 from funck_tf.data.messages import notify, quoted
 from funck_tf.errors import FunckError
 from funck_tf.evaluation import Report, audit
+from funck_tf.model_file import latent_space
 from funck_tf.models.base import InvariantModel
 from funck_tf.models.inference import check_keyed
 from funck_tf.outputs import StrPath
 from funck_tf.serving import blessing, succession, versions
 from funck_tf.serving.card import write_card
 from funck_tf.serving.inputs import read_feeds, served_inputs
-from funck_tf.serving.manifest import REPORT_FILE, SCHEMA_FILE, Manifest, latent_space
+from funck_tf.serving.manifest import REPORT_FILE, SCHEMA_FILE, Manifest
 from funck_tf.serving.profile import Profile
 from funck_tf.serving.saved_model import write_saved_model
 from funck_tf.serving.signatures import ServedEncoder
@@ -144,7 +145,7 @@ def _check_evidence(
         return
     if data is not None:
         raise FunckError("Pass data= to audit the model now, or report=, but not both.")
-    if not isinstance(report, Report) or report.subject.model != model.describe():
+    if not isinstance(report, Report) or not report.subject.is_about(model):
         raise FunckError("report isn't an audit of this model. Pass audit(model, test).")
     if report.subject.released == "mean":
         raise FunckError("report judges the mean, and a draw is served. Audit without mean=True.")

@@ -1,6 +1,5 @@
 """What an export says about itself, in `assets.extra/`."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -12,7 +11,7 @@ from funck_tf.formats import refuse_newer
 from funck_tf.serving.inputs import Input
 
 if TYPE_CHECKING:
-    from funck_tf.models.base import InvariantModel
+    pass
 
 FORMAT_VERSION = 1
 
@@ -47,16 +46,6 @@ class Manifest:
             return cls(**fields)
         except (KeyError, TypeError) as error:
             raise unreadable(path, error) from error
-
-
-def latent_space(model: "InvariantModel") -> str:
-    """A hash of all that p(z | x) depends on: the preprocessing and the encoder's weights."""
-    config = model.schema.get_config()
-    parts = ["features", "sensitive"] if model.encoder_sees_sensitive else ["features"]
-    digest = hashlib.sha256(json.dumps([config[part] for part in parts], sort_keys=True).encode())
-    for weights in model.encoder.get_weights():
-        digest.update(weights.tobytes())
-    return digest.hexdigest()[:16]
 
 
 def write_json(path: Path, content: Mapping[str, Any], format_version: int) -> None:

@@ -1,4 +1,4 @@
-"""The encoders as scikit-learn estimators. They need scikit-learn 1.6 or later."""
+"""The encoders as scikit-learn estimators."""
 
 from funck_tf.sklearn.classifier import InvariantClassifier
 from funck_tf.sklearn.transformer import InvariantTransformer

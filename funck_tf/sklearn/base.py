@@ -167,9 +167,12 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
 
     def _check_problem(self, problem: Problem) -> None:
         method = self.method and method_class(self.method)
-        if method and method.encoder_sees_sensitive and not problem.holds_sensitive:
+        reads_s = (self.model_settings or {}).get("encoder_sees_sensitive")
+        if reads_s is None:
+            reads_s = method and method.encoder_sees_sensitive
+        if reads_s and not problem.holds_sensitive:
             raise FunckError(
-                f"The encoder of {method.__name__} reads s after training too. Pass X as a "
+                "This encoder reads s after training too. Pass X as a "
                 "DataFrame that has the columns of sensitive_features, or use a method whose "
                 "encoder doesn't see s, such as CPFSI."
             )

@@ -6,16 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from funck_tf.model_file import load_model
+from funck_tf.model_file import as_bytes, load_model
 
 
 def packed(state: Mapping[str, Any]) -> dict[str, Any]:
     if "model_" not in state:
         return dict(state)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.keras")
-        state["model_"].save(path)
-        return _with_model(state, path.read_bytes())
+    return _with_model(state, as_bytes(state["model_"]))
 
 
 def unpacked(state: Mapping[str, Any]) -> dict[str, Any]:

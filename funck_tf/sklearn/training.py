@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,9 @@ from funck_tf.models import InvariantModel, fitting
 from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, weight, whole_number
 from funck_tf.sklearn.tables import Problem
 from funck_tf.training.schedule import train
+from funck_tf.training.search.result import SearchResult
+from funck_tf.training.search.run import search
 from funck_tf.training.stack import is_stackable, train_stack
-
-if TYPE_CHECKING:
-    from funck_tf.training.search import SearchResult
 
 # A loss over fewer labels is too noisy to stop on, and training would miss them.
 FEWEST_VALIDATION_LABELS = 20
@@ -71,15 +70,13 @@ def search_model(
     schedule: Schedule,
     validation_fraction: float,
     settings: Mapping[str, Any],
-) -> "SearchResult":
+) -> SearchResult:
     held = held_out(_label_codes(problem), validation_fraction, settings["seed"])
     if not held.any():
         raise FunckError(
             f"max_gap is judged on held-out rows, and validation_fraction={validation_fraction} of "
             f"{len(held):,} rows leaves none. Raise it, or pass more rows."
         )
-    from funck_tf.training.search import search
-
     changed = {
         field.name: value
         for field in fields(schedule)

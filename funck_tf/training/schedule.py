@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import keras
@@ -19,31 +19,38 @@ MIN_RELATIVE_GAIN = 1e-4
 
 
 @dataclass
-class Plateau:
+class Progress:
     """Follows one model's validation loss, and says what the schedule does next."""
 
     learning_rate: float
     best_loss: float = math.inf
-    epochs_waited: int = 0
-
-    def observe(self, loss: float) -> bool:
-        """Take an epoch's loss, cut the rate if that is due, and say whether it is the best."""
-        improved = loss + MIN_RELATIVE_GAIN * abs(loss) < self.best_loss
-        if improved:
-            self.best_loss, self.epochs_waited = loss, 0
-        else:
-            self.epochs_waited += 1
-        if self.is_cut:
-            self.learning_rate *= CUT_FACTOR
-        return improved
+    best_epoch: int = 0
+    diverged: bool = False
+    history: dict[str, list[float]] = field(
+        default_factory=lambda: {"val_loss": [], "learning_rate": []}
+    )
 
     @property
-    def is_cut(self) -> bool:
-        return self.epochs_waited == EPOCHS_TO_CUT
+    def epochs(self) -> int:
+        return len(self.history["val_loss"])
 
     @property
     def should_stop(self) -> bool:
-        return self.epochs_waited >= EPOCHS_TO_STOP
+        return self.diverged or self.epochs - self.best_epoch >= EPOCHS_TO_STOP
+
+    def observe(self, val_loss: float) -> bool:
+        """Take an epoch's loss, cut the rate if that is due, and say whether it is the best."""
+        self.diverged = not math.isfinite(val_loss)
+        if self.diverged:
+            return False
+        self.history["val_loss"].append(val_loss)
+        self.history["learning_rate"].append(self.learning_rate)
+        improved = val_loss + MIN_RELATIVE_GAIN * abs(val_loss) < self.best_loss
+        if improved:
+            self.best_loss, self.best_epoch = val_loss, self.epochs
+        elif self.epochs - self.best_epoch == EPOCHS_TO_CUT:
+            self.learning_rate *= CUT_FACTOR
+        return improved
 
 
 class PaperSchedule(keras.callbacks.Callback):
@@ -51,19 +58,19 @@ class PaperSchedule(keras.callbacks.Callback):
 
     def __init__(self, learning_rate: float) -> None:
         super().__init__()
-        self.plateau = Plateau(learning_rate)
+        self.progress = Progress(learning_rate)
         self.best_weights = None
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        optimizer = self.model.optimizer
-        logs["learning_rate"] = float(optimizer.learning_rate)
+        optimizer, progress = self.model.optimizer, self.progress
+        # Another callback may have changed it.
+        logs["learning_rate"] = progress.learning_rate = float(optimizer.learning_rate)
         if "val_loss" not in logs:  # skipped by validation_freq
             return
-        if self.plateau.observe(logs["val_loss"]):
+        if progress.observe(logs["val_loss"]):
             self.best_weights = self.model.get_weights()
-        if self.plateau.is_cut:
-            optimizer.learning_rate = logs["learning_rate"] * CUT_FACTOR
-        self.model.stop_training |= self.plateau.should_stop
+        optimizer.learning_rate = progress.learning_rate
+        self.model.stop_training |= progress.should_stop
 
     def on_train_end(self, logs: Any = None) -> None:
         if self.best_weights is not None:

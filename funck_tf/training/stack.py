@@ -1,49 +1,22 @@
 """Train a stack of models, each on its own schedule."""
 
 import json
-import math
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from funck_tf.data.batches import BatchPlan
+from funck_tf.data.batches import Batch, BatchPlan
 from funck_tf.layers.noise import Noise
 from funck_tf.models import InvariantModel
-from funck_tf.training.schedule import Plateau
+from funck_tf.training.schedule import Progress
 from funck_tf.training.stack_program import StackProgram, State
 
 MOST_PROGRAMS_KEPT = 16
 
 _programs: dict[Hashable, StackProgram] = {}
 _programs_lock = threading.Lock()
-
-
-class Progress:
-    """How one model's training is going."""
-
-    def __init__(self, learning_rate: float) -> None:
-        self.plateau = Plateau(learning_rate)
-        self.history: dict[str, list[float]] = {"val_loss": [], "learning_rate": []}
-        self.best_epoch = 0
-        self.diverged = False
-
-    @property
-    def epochs(self) -> int:
-        return len(self.history["val_loss"])
-
-    def observe(self, val_loss: float) -> bool:
-        """Take an epoch's validation loss, and say whether it is the best epoch so far."""
-        self.diverged = not math.isfinite(val_loss)
-        if self.diverged:
-            return False
-        self.history["val_loss"].append(val_loss)
-        self.history["learning_rate"].append(self.plateau.learning_rate)
-        improved = self.plateau.observe(val_loss)
-        if improved:
-            self.best_epoch = self.epochs
-        return improved
 
 
 def is_stackable(model: InvariantModel) -> bool:
@@ -77,20 +50,19 @@ def train_stack(
 
     `on_epochs` hears of the model-epochs that are done, or skipped by an early stop.
     """
-    stack = _Stack(models)
+    stack = Stack(models)
     progress = [Progress(rate) for rate in learning_rates]
     active = list(range(len(models)))
     for epoch in range(1, epochs + 1):
         stack.narrow_to(active)
-        stack.train_epoch(training, [own.plateau.learning_rate for own in progress])
+        stack.train_epoch(training, [own.learning_rate for own in progress])
         val_losses = stack.evaluate(validation)
         for member in list(active):
             own = progress[member]
             if own.observe(val_losses[member]):
                 stack.remember(member)
-            finished = own.diverged or own.plateau.should_stop
-            on_epochs(epochs - epoch + 1 if finished else 1)
-            if finished:
+            on_epochs(epochs - epoch + 1 if own.should_stop else 1)
+            if own.should_stop:
                 active.remove(member)
         if not active:
             break
@@ -98,7 +70,7 @@ def train_stack(
     return progress
 
 
-class _Stack:
+class Stack:
     """The stacked state, and which member sits in which slot of it."""
 
     def __init__(self, models: Sequence[InvariantModel]) -> None:
@@ -109,7 +81,7 @@ class _Stack:
         weights = [tf.stack([variable.value for variable in group]) for group in by_variable]
         zeros = [tf.zeros_like(weight) for weight in weights]
         self._state = State(weights, zeros, zeros)
-        self._steps = 0
+        self.steps = 0
         self._remembered: dict[int, tuple[list[tf.Tensor], int, int]] = {}
 
     def narrow_to(self, members: list[int]) -> None:
@@ -120,13 +92,25 @@ class _Stack:
             self._slots = list(members)
 
     def train_epoch(self, plan: BatchPlan, learning_rates: Sequence[float]) -> None:
+        for run, count in plan.runs(self.steps):
+            self.train_run(run, count, learning_rates)
+
+    def train_run(
+        self,
+        run: Batch,
+        count: int,
+        learning_rates: Sequence[float],
+        shares: Mapping[str, float] | None = None,
+    ) -> None:
+        """Take `count` steps. A term that `shares` names gets that part of its weight."""
         rates = np.array(learning_rates, np.float32)[self._slots]
-        key = self._models[0].noise_key(training=True)
-        for run, count in plan.runs(self._steps):
-            self._state = self._program.train(
-                self._state, self._term_weights(), rates, run, count, Noise(key, self._steps)
-            )
-            self._steps += count
+        weights = {
+            name: own * np.float32((shares or {}).get(name, 1))
+            for name, own in self._term_weights().items()
+        }
+        noise = Noise(self._models[0].noise_key(training=True), self.steps)
+        self._state = self._program.train(self._state, weights, rates, run, count, noise)
+        self.steps += count
 
     def evaluate(self, plan: BatchPlan) -> dict[int, float]:
         key, totals, done = self._models[0].noise_key(training=False), [], 0
@@ -138,7 +122,7 @@ class _Stack:
         return dict(zip(self._slots, means.tolist(), strict=True))
 
     def remember(self, member: int) -> None:
-        self._remembered[member] = (self._state.weights, self._slots.index(member), self._steps)
+        self._remembered[member] = (self._state.weights, self._slots.index(member), self.steps)
 
     def restore_remembered(self) -> None:
         for member, (weights, slot, steps) in self._remembered.items():

@@ -56,7 +56,7 @@ def build(
             model, candidates = _best_of(recipe.sweep, schema, train, validation, seed, verbose)
             report = audit(model, test, **audit_options)
         elif recipe.search:
-            from funck_tf.training.search import search
+            from funck_tf.training.search.run import search
 
             limits = asdict(recipe.search)
             found = search(

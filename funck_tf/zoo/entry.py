@@ -1,11 +1,11 @@
 """An entry's folder, and how to read each of its files."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from funck_tf.errors import FunckError
+from funck_tf.formats import sha256_of
 from funck_tf.zoo.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -55,8 +55,3 @@ class Entry:
                 "recipe with `funck zoo build`."
             )
         return self.folder / name
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

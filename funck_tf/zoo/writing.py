@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from funck_tf.errors import FunckError
+from funck_tf.formats import sha256_of
 from funck_tf.outputs import StrPath, staged
 from funck_tf.zoo.catalogue import ROOT, load
-from funck_tf.zoo.entry import CARD_FILE, MODEL_FILE, RECIPE_FILE, REPORT_FILE, Entry, sha256_of
+from funck_tf.zoo.entry import CARD_FILE, MODEL_FILE, RECIPE_FILE, REPORT_FILE, Entry
 from funck_tf.zoo.recipe import Recipe, Result
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def save(
             f"Expected one of funck-tf's models, got {type(model).__name__}. "
             "Call zoo.save(model, folder)."
         )
-    is_own = isinstance(report, Report) and report.subject.model == model.describe()
+    is_own = isinstance(report, Report) and report.subject.is_about(model)
     if report is not None and not is_own:
         raise FunckError("report isn't an audit of this model. Pass audit(model, test).")
     recipe = Recipe(description=description)

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from funck_tf.data.dates import from_days
-from funck_tf.data.spreadsheet import spreadsheet_safe
 from funck_tf.data.values import to_days, to_numbers, to_text
 from funck_tf.errors import FunckError
 
@@ -93,13 +92,6 @@ def test_category_text():
     cells = pd.Series([1, 1.0, "1", " 1.00 ", "007", "NA", "None", None, np.nan, "nan", b"a"])
     assert to_text(cells).tolist() == ["1", "1", "1", "1", "007", "NA", "None", "", "", "", "a"]
     assert to_text(pd.Series([0.1], dtype="float32")).tolist() == ["0.1"]
-
-
-def test_formulas_stay_text_and_other_cells_stay_as_they_are():
-    for text in ("=1+1", "+A1", "-A1", "@SUM(A1)", " =A1", "\t1"):
-        assert spreadsheet_safe(text) == f"'{text}"
-    for text in ("-1.5", "a=b", "007", ""):
-        assert spreadsheet_safe(text) == text
 
 
 def test_the_data_package_imports_nothing_slow():

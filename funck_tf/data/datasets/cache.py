@@ -1,6 +1,5 @@
 """Download a file once, check it and keep it."""
 
-import hashlib
 import os
 import shutil
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from funck_tf.errors import FunckError
+from funck_tf.formats import sha256_of
 from funck_tf.outputs import staged
 
 _TIMEOUT_SECONDS = 30
@@ -27,7 +27,7 @@ def fetch(folder: str, url: str, sha256: str) -> Path:
     """The cached copy of `url`, downloaded if there is none."""
     path = data_home() / folder / url.rpartition("/")[2]
     if path.exists():
-        if _digest(path) != sha256:
+        if sha256_of(path) != sha256:
             raise FunckError(
                 f"{path} is damaged or is another file: its SHA-256 is not {sha256}. "
                 f"Delete it, and it will be downloaded again from {url}."
@@ -37,7 +37,7 @@ def fetch(folder: str, url: str, sha256: str) -> Path:
         with staged(path, overwrite=True) as draft:
             with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, draft.open("wb") as file:
                 shutil.copyfileobj(response, file)
-            if _digest(draft) != sha256:
+            if sha256_of(draft) != sha256:
                 raise OSError(f"what arrived doesn't have the SHA-256 {sha256}")
     except (OSError, HTTPException) as error:
         raise FunckError(
@@ -56,8 +56,3 @@ def supplied(relative_path: str, description: str) -> Path:
             "FUNCK_DATA_HOME to a folder that has it. docs/datasets.md gives its origin and layout."
         )
     return path
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -12,6 +12,7 @@ _LOADERS = {
     "health": public.health,
     "synthetic": synthetic.loans,
 }
+NOT_TABLES = ("amazon", "yaleb")
 
 
 def names() -> list[str]:
@@ -21,7 +22,7 @@ def names() -> list[str]:
 
 def load(name: str) -> Dataset:
     """A known data set. Its files are downloaded once and kept under FUNCK_DATA_HOME."""
-    if name in ("amazon", "yaleb"):
+    if name in NOT_TABLES:
         raise FunckError(f"{name!r} is not a table. In Python, call datasets.load_{name}.")
     check_choice("data set", name, _LOADERS)
     return _LOADERS[name]()

@@ -1,9 +1,7 @@
 """One unit of a sweep's work: train a stack, then audit and pack each of its members."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
@@ -11,10 +9,11 @@ import keras
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import DivergenceError
+from funck_tf.model_file import as_bytes
 from funck_tf.models import InvariantModel, fitting
 from funck_tf.training.budget import within_label_budget
-from funck_tf.training.schedule import train
-from funck_tf.training.stack import Progress, is_stackable, train_stack
+from funck_tf.training.schedule import PaperSchedule, Progress
+from funck_tf.training.stack import is_stackable, train_stack
 from funck_tf.training.sweeps.members import Member
 from funck_tf.training.sweeps.scoring import Scorer
 
@@ -67,34 +66,28 @@ class Workload:
         validation: Table,
         on_epochs: Callable[[int], None],
     ) -> Progress:
-        progress = Progress(member.learning_rate)
-
-        def on_epoch_end(epoch: int, logs: dict[str, float]) -> None:
-            progress.observe(logs["val_loss"])
-            on_epochs(1)
-
+        schedule = PaperSchedule(member.learning_rate)
+        model.compile(keras.optimizers.Adam(member.learning_rate))
         try:
-            train(
-                model,
+            model.fit(
                 training,
                 validation_data=validation,
                 epochs=self.epochs,
-                learning_rate=member.learning_rate,
                 batch_size=self.batch_size,
-                callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=on_epoch_end)],
+                callbacks=[
+                    schedule,
+                    keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: on_epochs(1)),
+                ],
                 verbose=0,
             )
         except DivergenceError:
-            progress.diverged = True
-        on_epochs(self.epochs - progress.epochs)
-        return progress
+            schedule.progress.diverged = True
+        on_epochs(self.epochs - schedule.progress.epochs)
+        return schedule.progress
 
     def _outcome(self, member: Member, model: InvariantModel, progress: Progress) -> Outcome:
         record = member.describe(model) | {"diverged": progress.diverged, "epochs": progress.epochs}
         if progress.diverged:
             return Outcome(record, progress.history, None)
-        record |= {"best_epoch": progress.best_epoch, "val_loss": progress.plateau.best_loss}
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model.keras")
-            model.save(path)
-            return Outcome(record | self.scorer.score(model), progress.history, path.read_bytes())
+        record |= {"best_epoch": progress.best_epoch, "val_loss": progress.best_loss}
+        return Outcome(record | self.scorer.score(model), progress.history, as_bytes(model))

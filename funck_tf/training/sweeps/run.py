@@ -28,10 +28,10 @@ from funck_tf.training.sweeps.job import Workload
 from funck_tf.training.sweeps.members import deal_into_stacks, expand
 from funck_tf.training.sweeps.result import SweepResult
 from funck_tf.training.sweeps.scoring import Scorer
+from funck_tf.training.threads import PROGRESS_FORMAT, available_cores
 
 # Wide enough to share each step's fixed costs, narrow enough to give each core its own stack.
 STACK_SIZE = 6
-PROGRESS_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
 
 def sweep(
@@ -72,7 +72,7 @@ def sweep(
     members = expand(method, grid, settings)
     models = [member.build(schema) for member in members]
     stacks = deal_into_stacks(members, models, whole_number("stack_size", stack_size))
-    workers = where.available_cores() if workers is None else whole_number("workers", workers)
+    workers = available_cores() if workers is None else whole_number("workers", workers)
     if validation_data is None:
         raise FunckError("A sweep follows each member's validation loss. Pass validation_data.")
     if ray:

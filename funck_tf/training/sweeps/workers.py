@@ -1,9 +1,7 @@
 """Where stacks run: on this machine's cores, or on a Ray cluster."""
 
-import os
-import threading
-from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from collections.abc import Generator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -11,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from funck_tf.errors import FunckError
 from funck_tf.training.sweeps.job import Outcome, Workload
 from funck_tf.training.sweeps.members import Member
+from funck_tf.training.threads import OnProgress, side_by_side
 
 Stacks = Mapping[int, Sequence[Member]]
 Finished = Generator[tuple[int, list[Outcome]], None, None]
@@ -18,32 +17,14 @@ Finished = Generator[tuple[int, list[Outcome]], None, None]
 RAY_RETRIES = 3
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def run_in_threads(
-    workload: Workload, stacks: Stacks, on_epochs: Callable[[int], None], workers: int
+    workload: Workload, stacks: Stacks, on_epochs: OnProgress, workers: int
 ) -> Finished:
-    """A stack a core: XLA gains little from splitting matrices this small across cores."""
-    abandoned = threading.Event()
-
-    def heard(count: int) -> None:
-        if abandoned.is_set():
-            raise CancelledError
-        on_epochs(count)
-
-    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
-        numbers = {pool.submit(workload.run, stack, heard): k for k, stack in stacks.items()}
-        try:
-            for future in as_completed(numbers):
-                yield numbers.pop(future), future.result()
-        finally:
-            abandoned.set()
-            pool.shutdown(cancel_futures=True)
+    jobs = {number: partial(workload.run, stack) for number, stack in stacks.items()}
+    return side_by_side(jobs, on_epochs, workers)
 
 
-def run_on_ray(workload: Workload, stacks: Stacks, on_epochs: Callable[[int], None]) -> Finished:
+def run_on_ray(workload: Workload, stacks: Stacks, on_epochs: OnProgress) -> Finished:
     """A task a stack. Ray runs a stack again elsewhere if its worker dies."""
     ray = connected_ray()
     task = ray.remote(num_cpus=1, max_retries=RAY_RETRIES)(_run_stack)

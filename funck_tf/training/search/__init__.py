@@ -1,0 +1,1 @@
+"""Search the weights for the most useful encoder that stays within limits."""

@@ -1,0 +1,65 @@
+"""What a search returns."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from funck_tf.evaluation import Report, audit
+from funck_tf.evaluation.findings import SEARCH_OUTCOMES
+from funck_tf.formats import plain_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from funck_tf.models import InvariantModel
+
+FIGURES = (
+    "usefulness",
+    "accuracy",
+    "gap",
+    "attacker_auc",
+    "fidelity",
+    "training_gap",
+    "training_attacker_auc",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SearchResult:
+    """The encoder that a search chose, and all that it tried.
+
+    Attributes:
+        outcome: "met"; "not_met", when `model` is the nearest miss; or "learnt_nothing", when the
+            limits are met only by an encoder that is of no use.
+        summary: the outcome's figures and caveats, in words.
+        table: one row a candidate: its weights, its figures, `meets_limits` and `chosen`.
+    """
+
+    model: "InvariantModel"
+    outcome: str
+    summary: str
+    limits: dict[str, Any]
+    table: pd.DataFrame
+
+    def audit(self, data: Any, **options: Any) -> Report:
+        """`funck.audit` of the model, with the search's frontier. Pass rows that it never saw."""
+        return audit(self.model, data, **options).annotate(search=self._record())
+
+    def plot(self) -> "Figure":
+        """Each candidate's usefulness against its gap and its leakage."""
+        from funck_tf.evaluation.plots import frontier_chart
+
+        return frontier_chart(self._record())
+
+    def _record(self) -> dict[str, Any]:
+        verdicts = [*FIGURES, "meets_limits", "chosen"]
+        settings = self.table.drop(columns=verdicts).to_dict("records")
+        rows = self.table[verdicts].to_dict("records")
+        candidates = [{"settings": own, **row} for own, row in zip(settings, rows, strict=True)]
+        outcome = {"outcome": self.outcome, "summary": self.summary, "limits": self.limits}
+        return plain_json(outcome | {"candidates": candidates})
+
+    def __repr__(self) -> str:
+        return textwrap.fill(f"{SEARCH_OUTCOMES[self.outcome][1]}. {self.summary}", 100)

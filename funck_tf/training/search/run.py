@@ -1,0 +1,163 @@
+"""`funck.search`."""
+
+import warnings
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from funck_tf import options
+from funck_tf.data.batches import BatchPlan
+from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.messages import notify
+from funck_tf.data.schema import Schema
+from funck_tf.errors import FunckError
+from funck_tf.evaluation.findings import SEARCH_OUTCOMES
+from funck_tf.methods import method_class
+from funck_tf.models import CPF, InvariantModel, feeds, fitting
+from funck_tf.training import threads
+from funck_tf.training.search import annealing
+from funck_tf.training.search.choice import Candidate, choose
+from funck_tf.training.search.goal import MAX_ATTACKER_AUC, MAX_GAP, Goal, check_request
+from funck_tf.training.search.judging import Judge
+from funck_tf.training.search.leaks import FEWEST_ROWS
+from funck_tf.training.search.recipes import Blend, Recipe
+from funck_tf.training.search.result import SearchResult
+
+ROUNDS = 3
+# Fidelity brings a second weight to find.
+ROUNDS_WITH_FIDELITY = 4
+# Taken only while no candidate meets the limits.
+SPARE_ROUNDS = 2
+
+
+def search(
+    schema: Schema,
+    data: Any,
+    *,
+    validation_data: Any,
+    max_gap: float = MAX_GAP,
+    max_attacker_auc: float = MAX_ATTACKER_AUC,
+    min_fidelity: float | None = None,
+    method: type[InvariantModel] | str | None = None,
+    epochs: int = options.MAX_EPOCHS,
+    batch_size: int = annealing.BATCH_SIZE,
+    learning_rate: float | None = None,
+    verbose: bool = True,
+    **settings: Any,
+) -> SearchResult:
+    """Find the most useful encoder whose draws stay within the limits.
+
+    It warns if no candidate meets them, or if the best that does has learnt nothing.
+
+    Args:
+        max_gap: the largest parity gap of a linear or a boosted classifier of the target. With
+            `fairness="equalized_odds"`, both limits hold within each class.
+        max_attacker_auc: the largest AUC with which such a classifier may pick out any group.
+        min_fidelity: the least R2 with which x can be read from z. Without it, z keeps only what
+            serves the target. Without a target, the search finds the most faithful z.
+        method: a method to tune, in place of the search's own choice.
+        epochs, batch_size: the most that a candidate trains for, and takes in a step.
+        learning_rate: Adam's first rate, in place of the search's own.
+        **settings: any other setting of the model, such as `seed` or `latent_dim`.
+    """
+    goal = Goal(max_gap=max_gap, max_attacker_auc=max_attacker_auc, min_fidelity=min_fidelity)
+    chosen = None if method is None else method_class(method)
+    check_request(goal, chosen and chosen.__name__, settings)
+    if not isinstance(schema, Schema):
+        raise FunckError(
+            f"search takes a Schema first, got {type(schema).__name__}. Make one with "
+            "Schema.infer(train, target=..., sensitive=...)."
+        )
+    if validation_data is None:
+        raise FunckError("A search judges its candidates on held-out rows. Pass validation_data.")
+    table, target = schema.table(data), None if chosen is CPF else schema.target
+    labels = int((target.codes(table) != UNKNOWN).sum()) if target else 0
+    largest_pool = max(labels, len(table) - labels, 1)
+    size = annealing.even_batch_size(largest_pool, options.whole_number("batch_size", batch_size))
+    boost = max(min(size, len(table) - labels) / min(size, labels), 1) if labels else 1
+    recipe = Recipe(chosen, schema, labels, boost, bool(min_fidelity) or not target, settings)
+    template = recipe.build(recipe.blends[0], 1, recipe.first_window.alpha)
+    rate = recipe.learning_rate if learning_rate is None else learning_rate
+    plan = fitting.training_plan(template, table, batch_size=size)
+    judge = Judge(template, plan.rows, feeds.table_rows(template, validation_data), goal)
+    _require_groups(judge, template)
+    tracks = _Tracks(
+        recipe,
+        plan,
+        judge,
+        ROUNDS_WITH_FIDELITY if min_fidelity else ROUNDS,
+        options.whole_number("epochs", epochs),
+        options.weight("learning_rate", rate, above=0),
+    )
+    result = choose(tracks.run(verbose), goal, judge)
+    if result.outcome != "met":
+        notify(f"{SEARCH_OUTCOMES[result.outcome][1]}. {result.summary}")
+    return result
+
+
+@dataclass(frozen=True)
+class _Tracks:
+    """A track narrows in on the limits for one blend, with a stack of three in each round."""
+
+    recipe: Recipe
+    plan: BatchPlan
+    judge: Judge
+    rounds: int
+    epochs: int
+    learning_rate: float
+
+    def run(self, verbose: bool) -> list[Candidate]:
+        jobs = {k: partial(self._follow, blend) for k, blend in enumerate(self.recipe.blends)}
+        total = len(jobs) * self.rounds
+        with (
+            # scikit-learn edits the warning filters, and threads can leave them changed.
+            warnings.catch_warnings(),
+            tqdm(
+                desc="Searching",
+                total=total,
+                disable=not verbose,
+                smoothing=0,
+                mininterval=threads.seconds_between_redraws(),
+                bar_format=threads.PROGRESS_FORMAT,
+            ) as bar,
+            closing(
+                threads.side_by_side(
+                    jobs, lambda done: bar.update(min(done, total - bar.n)), len(jobs)
+                )
+            ) as finished,
+        ):
+            found = dict(finished)
+        return [candidate for track in jobs for candidate in found[track]]
+
+    def _follow(self, blend: Blend, on_progress: threads.OnProgress) -> list[Candidate]:
+        window, found = self.recipe.first_window, list[Candidate]()
+        for done in range(self.rounds + SPARE_ROUNDS):
+            if done >= self.rounds and any(c.verdict.meets_limits for c in found):
+                break
+            models = [self.recipe.build(blend, s, window.alpha) for s in window.strengths]
+            annealing.anneal(
+                models,
+                self.plan,
+                most_epochs=self.epochs,
+                learning_rate=self.learning_rate,
+                on_progress=on_progress,
+            )
+            verdicts = [self.judge.verdict(model) for model in models]
+            found += map(Candidate, models, verdicts)
+            window = window.moved([v.excess for v in verdicts], [v.shortfall for v in verdicts])
+        return found
+
+
+def _require_groups(judge: Judge, model: InvariantModel) -> None:
+    # Half of the training rows fit the attacker, and half score it.
+    sizes = np.sort(judge.group_sizes(model.group_count)[:, 0])
+    if sizes[-2] < 2 * FEWEST_ROWS:
+        raise FunckError(
+            f"A search needs two groups of {2 * FEWEST_ROWS} training rows to measure anything, "
+            f"and the second largest has {sizes[-2]}. Give more rows, or choose the weights "
+            "yourself, such as alpha 1 and beta 16."
+        )
