@@ -1,7 +1,7 @@
 """The settings that every method shares, and the checks on settings."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
@@ -22,7 +22,8 @@ class Options:
 
     Attributes:
         latent_dim: the size of z.
-        hidden_units: the widths of the encoder's ReLU layers. The decoder mirrors them.
+        hidden_units: the widths of the encoder's ReLU layers.
+        decoder_units: those of the decoder. None mirrors the encoder's, and () makes it linear.
         numeric_variance: the variance of the Normal likelihood of standardised numbers.
         mmd_weight: the weight of the MMD between the groups' posteriors; 0 leaves it out.
         mmd_features: the number of random frequencies in that MMD, or None for the exact one.
@@ -37,6 +38,7 @@ class Options:
 
     latent_dim: int = 32
     hidden_units: Sequence[int] = (64,)
+    decoder_units: Sequence[int] | None = None
     numeric_variance: float = 1.0
     mmd_weight: float = 0.0
     mmd_features: int | None = None
@@ -48,11 +50,9 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        units = self.hidden_units
-        widths = [units] if isinstance(units, Integral) else units
-        checked = {
+        checked: dict[str, Any] = {
             "latent_dim": whole_number("latent_dim", self.latent_dim),
-            "hidden_units": tuple(whole_number("hidden_units", width) for width in widths),
+            "hidden_units": _widths("hidden_units", self.hidden_units),
             "numeric_variance": weight("numeric_variance", self.numeric_variance, above=0),
             "seed": whole_number("seed", self.seed, least=0),
         }
@@ -62,6 +62,8 @@ class Options:
         for name in ("encoder_sees_sensitive", "predictor_sees_sensitive"):
             if not isinstance(value := getattr(self, name), bool | None):
                 raise FunckError(f"{name} must be True, False or None, got {value!r}.")
+        if self.decoder_units is not None:
+            checked["decoder_units"] = _widths("decoder_units", self.decoder_units)
         if self.mmd_features is not None:
             checked["mmd_features"] = whole_number("mmd_features", self.mmd_features, least=4)
         for name, value in checked.items():
@@ -98,3 +100,8 @@ def whole_number(name: str, value: Any, *, least: int = 1) -> int:
     if isinstance(value, Integral) and int(value) >= least:
         return int(value)
     raise FunckError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+
+
+def _widths(name: str, units: Any) -> tuple[int, ...]:
+    widths = units if isinstance(units, Iterable) else [units]
+    return tuple(whole_number(name, width) for width in widths)

@@ -17,6 +17,7 @@ from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, suggest
+from funck_tf.formats import plain_json
 from funck_tf.layers.conditioning import condition, condition_width
 from funck_tf.layers.decoder import Decoder
 from funck_tf.layers.distributions import standard_normal, tfd
@@ -143,8 +144,7 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
     def describe(self) -> dict[str, Any]:
         """The method and its settings, as plain JSON."""
         own = {name: getattr(self, name) for name in self.own_settings}
-        shared = asdict(self.options) | {"hidden_units": list(self.options.hidden_units)}
-        return {"method": type(self).__name__, **own, **shared}
+        return plain_json({"method": type(self).__name__, **own, **asdict(self.options)})
 
     # Using a trained model.
 
@@ -385,9 +385,10 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
         return kind(width, units, self.latent_dim, body=body, seed=seed, name="encoder")
 
     def _make_decoder(self, body: keras.layers.Layer | None) -> Decoder:
+        units = self.options.decoder_units
         return Decoder(
             self.latent_dim + self._s_width(True),
-            self.options.hidden_units[::-1],
+            self.options.hidden_units[::-1] if units is None else units,
             self.preprocessing.layout,
             numeric_variance=self.options.numeric_variance,
             body=body,

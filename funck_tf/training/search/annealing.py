@@ -12,6 +12,7 @@ from funck_tf.training.stack import Stack
 
 # The noise of the penalties' gradients falls with the batch's size, and limits what they achieve.
 BATCH_SIZE = 2048
+LEARNING_RATE = 0.02
 STEPS = 800
 # The penalties rise over this part of training. Strong from the start, they can leave z empty.
 WARM_UP = 0.3

@@ -26,7 +26,8 @@ class Blend(NamedTuple):
 # z, where the information penalty gives way smoothly.
 BLENDS = (Blend(300, 9, 10), Blend(60, 30, 6))
 # A faithful z has too little noise for the information penalty to see anything.
-FAITHFUL_BLENDS = (Blend(2400, 0, 5), Blend(2400, 0, 1))
+FAITHFUL_BLENDS = (Blend(4000, 0, 5), Blend(4000, 0, 1))
+BETA = 300
 # Keeps the penalty from emptying z when the labels are a handful.
 _EXTRA_LABELS = 500
 
@@ -52,16 +53,12 @@ class Recipe:
 
     @property
     def first_window(self) -> Window:
-        return Window(24, 2, alpha=6) if self.keeps_features else Window(16, 3, alpha=1)
+        return Window(24, 1.6, alpha=5) if self.keeps_features else Window(16, 3, alpha=1)
 
-    @property
-    def learning_rate(self) -> float:
-        # The decoder learns less through the penalty's noise at the higher rate.
-        return 0.01 if self.keeps_features else 0.02
-
-    def build(self, blend: Blend, strength: float, alpha: float) -> InvariantModel:
+    def build(self, blend: Blend, window: Window, strength: float) -> InvariantModel:
         """A new model. `strength` scales the penalties."""
         method = self.method or (FUNCK if self.keeps_features else VIB)
+        alpha, shrinkage = window.alpha, blend.shrinkage * window.restraint
         ranges = WEIGHT_RANGES[method.__name__]
         own = self._faithful() if self.keeps_features else self._lean()
         own["mmd_weight"] = strength * blend.mmd
@@ -69,11 +66,10 @@ class Recipe:
         if "alpha" in ranges:
             least, most = ranges["alpha"].get("least", 0), ranges["alpha"].get("most", alpha)
             own["alpha"] = max(min(alpha, most), least)
-        if "beta" not in ranges:
-            del own["beta"]
-        own["l2_weight"] = own.get("beta", 0) * blend.shrinkage / (self.labels + _EXTRA_LABELS)
-        if "beta" in own:
-            own["beta"] = max(own["beta"] / self.label_boost, ranges["beta"].get("least", 0))
+        if "beta" in ranges:
+            beta = BETA if self.labels else 0
+            own["beta"] = max(beta / self.label_boost, ranges["beta"].get("least", 0))
+            own["l2_weight"] = beta * shrinkage / (self.labels + _EXTRA_LABELS)
         if self.method is None and self.keeps_features:
             own["predictor_sees_sensitive"] = False
         return method(self.schema, **{**own, **self.settings})
@@ -81,7 +77,6 @@ class Recipe:
     def _lean(self) -> dict[str, Any]:
         classes = len(self.schema.target.classes) if self.schema.target else 2
         return {
-            "beta": 300,
             "mmd_features": 32,
             "latent_dim": min(classes, 16),
             "hidden_units": (64, 32),
@@ -89,8 +84,8 @@ class Recipe:
 
     def _faithful(self) -> dict[str, Any]:
         return {
-            "beta": 128 if self.schema.target else 0,
             "mmd_features": 64,
             "latent_dim": 12,
+            "decoder_units": (),
             "numeric_variance": 0.1,
         }

@@ -16,7 +16,7 @@ from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.findings import SEARCH_OUTCOMES
-from funck_tf.methods import method_class
+from funck_tf.methods import WEIGHT_RANGES, method_class
 from funck_tf.models import CPF, InvariantModel, feeds, fitting
 from funck_tf.training import threads
 from funck_tf.training.search import annealing
@@ -30,7 +30,7 @@ from funck_tf.training.search.result import SearchResult
 ROUNDS = 3
 # Fidelity brings a second weight to find.
 ROUNDS_WITH_FIDELITY = 4
-# Taken only while no candidate meets the limits.
+# Taken only while no candidate both meets the limits and has learnt something.
 SPARE_ROUNDS = 2
 
 
@@ -45,7 +45,7 @@ def search(
     method: type[InvariantModel] | str | None = None,
     epochs: int = options.MAX_EPOCHS,
     batch_size: int = annealing.BATCH_SIZE,
-    learning_rate: float | None = None,
+    learning_rate: float = annealing.LEARNING_RATE,
     verbose: bool = True,
     **settings: Any,
 ) -> SearchResult:
@@ -61,7 +61,6 @@ def search(
             serves the target. Without a target, the search finds the most faithful z.
         method: a method to tune, in place of the search's own choice.
         epochs, batch_size: the most that a candidate trains for, and takes in a step.
-        learning_rate: Adam's first rate, in place of the search's own.
         **settings: any other setting of the model, such as `seed` or `latent_dim`.
     """
     goal = Goal(max_gap=max_gap, max_attacker_auc=max_attacker_auc, min_fidelity=min_fidelity)
@@ -76,12 +75,18 @@ def search(
         raise FunckError("A search judges its candidates on held-out rows. Pass validation_data.")
     table, target = schema.table(data), None if chosen is CPF else schema.target
     labels = int((target.codes(table) != UNKNOWN).sum()) if target else 0
+    if target and not labels:
+        raise FunckError(
+            f"Every cell of the target {target.name!r} is empty. Label a few rows of each class, "
+            "or make the schema without a target."
+        )
+    if chosen and not target and "alpha" not in WEIGHT_RANGES[chosen.__name__]:
+        raise FunckError(f"{chosen.__name__} predicts a target, and the schema has none. Name one.")
     largest_pool = max(labels, len(table) - labels, 1)
     size = annealing.even_batch_size(largest_pool, options.whole_number("batch_size", batch_size))
     boost = max(min(size, len(table) - labels) / min(size, labels), 1) if labels else 1
     recipe = Recipe(chosen, schema, labels, boost, bool(min_fidelity) or not target, settings)
-    template = recipe.build(recipe.blends[0], 1, recipe.first_window.alpha)
-    rate = recipe.learning_rate if learning_rate is None else learning_rate
+    template = recipe.build(recipe.blends[0], recipe.first_window, 1)
     plan = fitting.training_plan(template, table, batch_size=size)
     judge = Judge(template, plan.rows, feeds.table_rows(template, validation_data), goal)
     _require_groups(judge, template)
@@ -91,7 +96,7 @@ def search(
         judge,
         ROUNDS_WITH_FIDELITY if min_fidelity else ROUNDS,
         options.whole_number("epochs", epochs),
-        options.weight("learning_rate", rate, above=0),
+        options.weight("learning_rate", learning_rate, above=0),
     )
     result = choose(tracks.run(verbose), goal, judge)
     if result.outcome != "met":
@@ -136,9 +141,9 @@ class _Tracks:
     def _follow(self, blend: Blend, on_progress: threads.OnProgress) -> list[Candidate]:
         window, found = self.recipe.first_window, list[Candidate]()
         for done in range(self.rounds + SPARE_ROUNDS):
-            if done >= self.rounds and any(c.verdict.meets_limits for c in found):
+            if done >= self.rounds and any(v.meets_limits and v.learnt for _, v in found):
                 break
-            models = [self.recipe.build(blend, s, window.alpha) for s in window.strengths]
+            models = [self.recipe.build(blend, window, s) for s in window.strengths]
             annealing.anneal(
                 models,
                 self.plan,
@@ -148,7 +153,10 @@ class _Tracks:
             )
             verdicts = [self.judge.verdict(model) for model in models]
             found += map(Candidate, models, verdicts)
-            window = window.moved([v.excess for v in verdicts], [v.shortfall for v in verdicts])
+            if verdicts[0].meets_limits and not any(verdict.learnt for verdict in verdicts):
+                window = window.loosened()
+            else:
+                window = window.moved([v.excess for v in verdicts], [v.shortfall for v in verdicts])
         return found
 
 

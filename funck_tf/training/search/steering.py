@@ -22,10 +22,16 @@ class Window:
     centre: float
     spread: float
     alpha: float
+    # The part of the usual shrinkage to apply.
+    restraint: float = 1.0
 
     @property
     def strengths(self) -> list[float]:
         return [self.centre / self.spread, self.centre, self.centre * self.spread]
+
+    def loosened(self) -> "Window":
+        """The next window when even the weakest penalty left z empty."""
+        return replace(self, centre=self.centre / self.spread, restraint=self.restraint / 3)
 
     def moved(self, excesses: Sequence[float], shortfalls: Sequence[float]) -> "Window":
         """The window around the weakest penalty that should just meet the limits.
