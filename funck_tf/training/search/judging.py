@@ -176,9 +176,7 @@ class Judge:
         )
         if self._goal.min_fidelity is None:
             return {"fidelity": r2}
-        shown = min(
-            trained - leaks.TRAINING_MARGIN * trained_error, r2 + leaks.errors_of_noise(1) * error
-        )
+        shown = min(trained - trained_error / 2, r2 + leaks.errors_of_noise(1) * error)
         return {"fidelity": r2, "shortfall": self._goal.min_fidelity - shown}
 
     def _strata(self, rows: np.ndarray) -> list[np.ndarray]:

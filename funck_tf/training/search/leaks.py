@@ -12,8 +12,8 @@ from funck_tf.evaluation import metrics
 FEWEST_ROWS = 10
 # The chance that noise alone fails an encoder that is exactly at a limit: about one standard error.
 _FALSE_ALARM = 0.15
-# An encoder looks better on its own training rows, so they must leave this many errors to spare.
-TRAINING_MARGIN = 0.5
+# An encoder's gap is about a standard error smaller on its own training rows than on new ones.
+_TRAINING_MARGIN = 1.0
 
 
 class Leaks(NamedTuple):
@@ -47,7 +47,7 @@ class Leaks(NamedTuple):
         many and must stay under the limit, unless they can't resolve anything that small.
         """
         if trained_on:
-            allowed = np.maximum(limit - TRAINING_MARGIN * self.errors, self.noise)
+            allowed = np.maximum(limit - _TRAINING_MARGIN * self.errors, self.noise)
         else:
             allowed = limit + self.noise
         return float((self.sizes / allowed).max(initial=0))
