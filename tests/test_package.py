@@ -4,13 +4,15 @@ from pathlib import Path
 import funck_tf as funck
 
 PACKAGE = Path(funck.__file__).parent
-LAYERS = ["data", "layers", "models", "evaluation", "serving", "training", "cli"]
+LAYERS = ["data", "layers", "models", "evaluation", "serving", "training", "sklearn", "zoo", "cli"]
 
 
 def imported_parts(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("funck_tf."):
-            yield node.module.split(".")[1]
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            paths = [f"{start}{alias.name}".split(".") for alias in node.names]
+            yield from (parts[1] for parts in paths if parts[0] == "funck_tf" and parts[1:])
 
 
 def test_imports_point_one_way():

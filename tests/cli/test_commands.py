@@ -139,8 +139,23 @@ def test_auditing_the_training_file_uses_only_its_test_rows(trained_run, model, 
 
 
 def test_a_loss_that_turns_nan_leaves_nothing(people, tmp_path, capsys):
-    assert run("train", people, *ROLES, "--learning-rate", 1e30, "--out", tmp_path / "run") == 2
+    assert (
+        run(
+            "train", people, *ROLES, "--beta", 4, "--learning-rate", 1e30, "--out", tmp_path / "run"
+        )
+        == 2
+    )
     assert "NaN" in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_limits_that_nothing_meets_give_the_frontier_and_status_1(people, tmp_path, capsys):
+    words = ["train", people, *ROLES, "--ignore", "id", "--min-fidelity", 0.999, "--epochs", 3]
+    assert run(*words, "--out", tmp_path) == 1
+    printed = capsys.readouterr().out
+    assert "No encoder met the limits" in printed and "meets_limits" in printed
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["search"]["limits"]["max_gap"] == 0.02
+    assert 0 < report["certificate"]["parity_gap_bound"] <= 1
 
 
 def test_sweep_writes_a_table_and_plots_and_resumes(people, tmp_path, capsys):
@@ -165,6 +180,10 @@ def test_mistakes_get_one_line_and_status_2_before_tensorflow_loads(model, peopl
     mistakes = {
         "at least 1, got 0.5": [*train, *ROLES, "--alpha", 0.5],
         "CFB has no alpha": [*train, *ROLES, "--method", "cfb", "--alpha", 1],
+        "limits or weights, not both": [*train, *ROLES, "--max-gap", 0.02, "--beta", 4],
+        "0.02 means 2 in 100": [*train, *ROLES, "--max-gap", 2],
+        "can't tune DANN": [*train, *ROLES, "--method", "dann", "--max-gap", 0.1],
+        "Did you mean 'parity'": [*train, *ROLES, "--fairness", "parit"],
         "Did you mean 'sex'": [*train, "--target", "approved", "--sensitive", "sexx"],
         "--sensitive COL": [*train, "--target", "approved"],
         "--target COL": [*train, "--sensitive", "sex"],

@@ -56,3 +56,9 @@ def test_an_absent_or_lone_group_gives_a_finite_value_and_gradient(sizes, featur
         value = estimate(points, groups, len(sizes), features=features)
     assert np.isfinite(tape.gradient(value, points)).all()
     assert (float(value) > 0) == (len(sizes) == 3) and float(value) >= 0
+
+
+def test_strata_give_the_mean_of_each_ones_own_mmd():
+    points, cells = sample(1.0, [20, 30, 40, 10])
+    alone = [estimate(points[cells // 2 == k], cells[cells // 2 == k] % 2) for k in (0, 1)]
+    assert float(estimate(points, cells, strata=2)) == pytest.approx(np.mean(alone), rel=1e-4)

@@ -7,6 +7,7 @@ import tensorflow as tf
 from scipy import special, stats
 
 import funck_tf as funck
+from funck_tf.layers.information import POINTS
 from funck_tf.layers.noise import Noise
 from funck_tf.models import feeds
 
@@ -195,3 +196,44 @@ def test_dann_trains_its_adversary_and_reverses_that_gradient_for_the_encoder():
         slope = (encoders_and_adversarys_losses() - before)[player] / 1e-4
         bias.assign_sub(nudge)
         assert float(gradient[0]) == pytest.approx(slope, rel=0.02)
+
+
+def test_the_options_choose_which_networks_see_s_and_l2_sums_their_kernels():
+    settings = {"encoder_sees_sensitive": True, "predictor_sees_sensitive": False}
+    model = build(funck.CPFSI, alpha=2, beta=5, l2_weight=0.3, decoder_units=(), **settings)
+    mean, scale, z = posterior_and_draw(model, X, S)
+    rows = kl(mean, scale) + 2 * reconstruction(model, z) + 5 * cross_entropy(model.predictor, Y, z)
+    layers = [*model.encoder.body, model.encoder.head, model.predictor.head]
+    squares = sum(np.square(layer.kernel.numpy()).sum() for layer in layers)
+    assert float(loss_of(model)) == pytest.approx(rows.mean() + 0.3 * squares, rel=1e-4)
+    assert not model.decoder.body and "s" in model.input_names
+
+
+@pytest.mark.parametrize("fairness", ["parity", "equalized_odds"])
+def test_information_weight_adds_the_divergence_of_the_groups_mixtures(fairness):
+    model = build(funck.VIB, beta=2, information_weight=50, fairness=fairness)
+    mean, scale, z = posterior_and_draw(model, X)
+    points = z[np.arange(POINTS) * ROWS // POINTS]
+    densities = stats.norm.pdf(points[:, None], mean, scale).prod(axis=2)
+    information = []
+    for stratum in Y.T == 1 if fairness == "equalized_odds" else [True]:
+        cells = [stratum & (S[:, 0] == group) for group in (0, 1)]
+        groups = np.array([densities[:, cell].mean(axis=1) for cell in cells if cell.any()])
+        integrand = special.rel_entr(groups, groups.mean(axis=0)).mean(axis=0)
+        information.append((integrand / densities.mean(axis=1)).mean())
+    rows = kl(mean, scale) + 2 * cross_entropy(model.predictor, Y, z)
+    assert float(loss_of(model)) == pytest.approx(rows.mean() + 50 * np.mean(information), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "message"),
+    [
+        (funck.DANN, {"information_weight": 1}, "needs a z with noise"),
+        (funck.CPF, {"fairness": "equalized_odds"}, "reads no labels"),
+        (funck.CFB, {"fairness": "equalised_odds"}, "Did you mean 'equalized_odds'"),
+        (funck.CFB, {"encoder_sees_sensitive": "no"}, "True, False or None"),
+    ],
+)
+def test_a_penalty_that_cannot_work_is_refused(method, settings, message):
+    with pytest.raises(funck.FunckError, match=message):
+        method(SCHEMA, **settings)

@@ -164,9 +164,10 @@ def test_a_mistake_is_named_and_leaves_nothing(trained, tmp_path, options, cause
     assert not list(tmp_path.iterdir())
 
 
-def test_a_report_of_another_model_is_refused(synthetic, report, tmp_path):
+def test_a_report_of_other_weights_is_refused(trained, report, tmp_path):
+    untrained = type(trained).from_config(trained.get_config())
     with pytest.raises(funck.FunckError, match="isn't an audit of this model"):
-        export_saved_model(funck.CPF(synthetic[3]), tmp_path, report=report)
+        export_saved_model(untrained, tmp_path, report=report)
 
 
 def test_s_is_an_input_only_where_the_encoder_reads_it(synthetic):

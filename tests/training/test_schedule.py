@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 
 import funck_tf as funck
-from funck_tf.training.schedule import Plateau
+from funck_tf.training.schedule import Progress
 
 
 def test_the_rate_is_cut_after_ten_epochs_and_training_stops_after_twenty():
-    plateau = Plateau(1.0)
-    assert [plateau.observe(loss) for loss in (5, 6, 4, 3.99999)] == [True, False, True, False]
+    progress = Progress(1.0)
+    assert [progress.observe(loss) for loss in (5, 6, 4, 3.99999)] == [True, False, True, False]
     seen = []
     for _ in range(19):
-        plateau.observe(4)
-        seen.append((plateau.learning_rate, plateau.should_stop))
+        progress.observe(4)
+        seen.append((progress.learning_rate, progress.should_stop))
     assert seen == [(1.0, False)] * 8 + [(0.1, False)] * 10 + [(0.1, True)]
 
 

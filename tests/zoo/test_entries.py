@@ -1,7 +1,6 @@
 """Finding, checking, saving and building an entry."""
 
 import shutil
-import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -116,7 +115,7 @@ def test_a_search_never_sees_test_rows_and_its_card_owns_up_to_a_miss(
             model=model, audit=lambda test, **_: seen.update(test=test) or report
         )
 
-    monkeypatch.setitem(sys.modules, "funck_tf.training.search", SimpleNamespace(search=search))
+    monkeypatch.setattr("funck_tf.training.search.run.search", search)
     card = find(zoo.build(edit_recipe(sweep=None, search=limits), tmp_path / "fair")).card()
     for part, rows in zip(("train", "validation", "test"), synthetic, strict=False):
         assert seen[part].equals(rows)

@@ -55,7 +55,7 @@ def test_an_entrys_files_agree_and_its_card_is_current(name):
     recipe, report = entry.recipe(), entry.report()
     # A model may have gained settings since.
     assert recipe.result.settings.items() <= model.describe().items()
-    assert report.subject.model == recipe.result.settings
+    assert report.subject.model == recipe.result.settings and report.subject.is_about(model)
     assert report.subject.rows == recipe.result.split["test"] and report.certificate
     # `funck audit` finds the test rows by the model's seed.
     assert model.options.seed == recipe.data.seed
@@ -92,7 +92,9 @@ def test_a_cards_linear_figures_follow_from_its_checkpoint(name):
 
 
 def test_the_index_is_current_and_the_zoo_is_small():
-    assert zoo.names()
+    kinds = ("cfb", "cpf", "cpfsi", "fair", "few-labels", "ibsi", "vfae")
+    tables = ("adult", "compas", "credit", "dutch")
+    assert zoo.names() == [f"{table}-{kind}" for table in tables for kind in kinds]
     assert (ROOT / "README.md").read_text(encoding="utf-8") == render_index(), STALE
     assert sum(path.stat().st_size for path in ROOT.rglob("*")) <= 10_000_000
 

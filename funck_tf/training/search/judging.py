@@ -128,12 +128,24 @@ class Judge:
 
     def _predict(self, probe: Probe, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How often each row gets each prediction, and each draw's scores."""
-        z, fitted_on = np.concatenate(draws), self._labelled
-        train = (draws[0][fitted_on], self._y[fitted_on])
-        found = classify(probe, z, np.tile(self._y, _DRAWS), train=train, seed=self._seed)
-        scores = found.scores.reshape(*draws.shape[:2], -1)
-        predicted = np.eye(scores.shape[2])[found.predicted].reshape(scores.shape)
-        return predicted.mean(axis=0), scores
+
+        def fitted(on: np.ndarray, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+            z, y = np.concatenate(draws[:, rows]), np.tile(self._y[rows], _DRAWS)
+            found = classify(probe, z, y, train=(draws[0][on], self._y[on]), seed=self._seed)
+            scores, chosen = np.zeros((2, len(z), self._y.max() + 1))
+            scores[:, : found.scores.shape[1]] = found.scores
+            chosen[np.arange(len(z)), found.predicted] = 1
+            shape = (_DRAWS, -1, scores.shape[1])
+            return chosen.reshape(shape).mean(axis=0), scores.reshape(shape)
+
+        if probe == "linear":
+            return fitted(self._labelled, slice(None))
+        # Trees memorise their own rows' labels, and with them the labels' gap.
+        first, second = self._labelled[::2], self._labelled[1::2]
+        chances, scores = fitted(first, slice(None))
+        if len(second):
+            chances[first], scores[:, first] = fitted(second, first)
+        return chances, scores
 
     def _usefulness(self, chances: np.ndarray, scores: np.ndarray) -> dict:
         rows = self._validation[self._y[self._validation] != UNKNOWN]
