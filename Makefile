@@ -3,7 +3,7 @@ PYTHON ?= python3
 TFX_PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install tfx clean
+.PHONY: demo test lint notebooks install tfx clean
 
 demo: .venv/installed
 	@$(BIN)/funck demo
@@ -18,6 +18,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+notebooks: $(patsubst %,runs/%,$(wildcard notebooks/*.ipynb))
+
+runs/notebooks/%.ipynb: notebooks/%.ipynb .venv/installed-dev $(shell find funck_tf -name '*.py')
+	@mkdir -p $(@D)
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_CPP_MIN_LOG_LEVEL=3 \
+	    jupyter execute --timeout=600 --output="$(CURDIR)/$@" $<
 
 tfx:
 	$(TFX_PYTHON) export/pipeline/run.py --out runs/tfx

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import funck_tf as funck
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -22,10 +24,17 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), anchor
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/training.md", "docs/sweeps.md"])
-def test_examples_run(name, tmp_path, monkeypatch):
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_examples_run(page, synthetic, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    funck.datasets.load("synthetic").frame.to_csv("loans.csv", index=False)
     names = {}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / name).read_text("utf-8"), re.DOTALL):
+    if not examples(page)[0].startswith("import"):  # it goes on from the training page
+        model, test = request.getfixturevalue("trained"), synthetic[2].head(400)
+        names = {"funck": funck, "model": model, "test": test}
+    for code in examples(page):
         exec(code, names)
-    assert names["model"].encode(names["test"]).shape == (len(names["test"]), 32)

@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> int:
     # Staged before training, so that a folder that can't be written fails at once.
     with staged(arguments.out, overwrite=arguments.overwrite) as folder:
         folder.mkdir()
-        found = goal and _search(goal, given, task, arguments)
+        found = _search(goal, given, task, arguments) if goal else None
         model = found.model if found else _train(method, given, task, arguments)
         report = _audit(model, found, task, arguments)
         _write(folder, model, report, task)

@@ -79,8 +79,11 @@ class BatchPlan:
         for start in range(0, self.steps, length):
             steps = np.arange(start, start + length) % self.steps
             run = self.rows.take(positions[steps])
-            masks = {"present": present[steps], "first_visit": first_visit[steps]}
-            run = run._replace(weight=run.weight * counted[steps], **masks)
+            run = run._replace(
+                weight=run.weight * counted[steps],
+                present=present[steps],
+                first_visit=first_visit[steps],
+            )
             yield run, min(length, self.steps - start)
 
     def batches(self, epoch: int) -> Iterator[Batch]:

@@ -4,11 +4,12 @@ The paper's schedule stops on the validation loss, which a heavy penalty makes t
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from funck_tf.data.batches import BatchPlan
 from funck_tf.models import InvariantModel
 from funck_tf.training.stack import Stack
+from funck_tf.training.threads import OnProgress
 
 # The noise of the penalties' gradients falls with the batch's size, and limits what they achieve.
 BATCH_SIZE = 2048
@@ -30,7 +31,7 @@ def anneal(
     *,
     most_epochs: int,
     learning_rate: float,
-    on_progress: Callable[[float], None],
+    on_progress: OnProgress,
 ) -> None:
     """Train a stack in place, with a rate that falls along a cosine.
 
