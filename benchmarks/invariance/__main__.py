@@ -1,7 +1,7 @@
 """The gap search beside its peers, on five test folds: python -m benchmarks.invariance
 
 It needs the `peers` extra. Each result is kept under runs/invariance, so a run resumes, and
-several processes can share the work by taking different folds.
+several processes can share the work by taking different folds. Delete it after changing the code.
 """
 
 import json

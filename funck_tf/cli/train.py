@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from funck_tf.cli import console, inputs, problem, settings
 from funck_tf.cli.problem import Problem
-from funck_tf.data.splits import keep_labels
 from funck_tf.errors import FunckError
 from funck_tf.methods import CLASS_NAMES, method_class
 from funck_tf.options import LEARNING_RATE
@@ -59,7 +58,7 @@ def run(arguments: Namespace) -> int:
         report = _audit(model, found, task, arguments)
         _write(folder, model, report, task)
     print(f"\n{report.summary()}\n")
-    if found and found.outcome != "met":
+    if found and found.outcome in ("not_met", "learnt_nothing"):
         print(f"The frontier, on validation rows:\n{_frontier(found)}\n")
     print(f"Report:     {arguments.out / 'report.html'}")
     print(f"Model:      {arguments.out / 'model.keras'}")
@@ -91,12 +90,14 @@ def _refuse_to_drop_versions(serving: Path) -> None:
 def _search(
     goal: Goal, given: dict[str, Any], task: Problem, arguments: Namespace
 ) -> "SearchResult":
+    from funck_tf.training.budget import spend_on_training
     from funck_tf.training.search.run import search
 
     options, training, validation = dict(given), task.train, task.validation
     if (labels := options.pop("labels_per_class", None)) and (target := task.schema.target):
-        training = keep_labels(training, target.name, labels, seed=arguments.seed)
-        validation = keep_labels(validation, target.name, 0)
+        training, validation = spend_on_training(
+            training, validation, target.name, labels, seed=arguments.seed
+        )
     if arguments.batch_size:
         options["batch_size"] = arguments.batch_size
     return search(

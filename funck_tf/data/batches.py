@@ -139,6 +139,11 @@ class BatchPlan:
         if self._top_ups:
             # Paired with itself, a row would bias the MMD.
             counted[:, own_slots:] = _first_in_step(np.where(counted, positions, -1))[:, own_slots:]
+            if rng is not None:
+                # The information penalty looks at fixed slots, so each group must get its turn.
+                slots = np.tile(np.arange(positions.shape[1]), (self.steps, 1))
+                slots[:, own_slots:] = rng.permuted(slots[:, own_slots:], axis=1)
+                positions, counted = (np.take_along_axis(a, slots, 1) for a in (positions, counted))
         return [positions, counted, *masks]
 
 

@@ -16,6 +16,7 @@ Tone = Literal["good", "mixed", "bad", "neutral"]
 SYNTHETIC = "Synthetic data: these figures say nothing about real people."
 SEARCH_OUTCOMES: dict[str, tuple[Tone, str]] = {
     "met": ("good", "The search met its limits, allowing for sampling noise"),
+    "unconfirmed": ("mixed", "The rows are too few to confirm the search's limits"),
     "not_met": ("bad", "No encoder met the limits"),
     "learnt_nothing": ("bad", "The chosen encoder learnt nothing about the target"),
 }

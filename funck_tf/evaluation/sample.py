@@ -58,7 +58,7 @@ def subsample(s: np.ndarray, rows: int, seed: int) -> np.ndarray:
     """The positions of `rows` random rows, and of more from any rare group."""
     order = np.random.default_rng(seed).permutation(len(s))
     codes, shuffled = np.unique(s[s != UNKNOWN]), s[order]
-    least = max(min(_ROWS_KEPT_A_GROUP, rows // (2 * len(codes))), 2)
+    least = max(min(_ROWS_KEPT_A_GROUP, rows // (2 * max(len(codes), 1))), 2)
     by_group = [order[shuffled == code][:least] for code in codes]
     return np.unique(np.concatenate([order[:rows], *by_group]))
 

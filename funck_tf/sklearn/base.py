@@ -3,6 +3,7 @@
 import abc
 import copy
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,12 +17,11 @@ from funck_tf.errors import FunckError
 from funck_tf.layers.noise import MAX_SEED
 from funck_tf.methods import method_class
 from funck_tf.models import InvariantModel
-from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, weight, whole_number
+from funck_tf.options import MAX_EPOCHS, weight, whole_number
 from funck_tf.sklearn import inputs, storage
 from funck_tf.sklearn.tables import Problem, feature_table, problem_of
 from funck_tf.sklearn.training import Schedule, search_model, train_model
-
-_WEIGHTS = ("alpha", "beta", "mmd_weight")
+from funck_tf.training.search.goal import Goal
 
 
 class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
@@ -38,11 +38,13 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         beta: float | None = None,
         mmd_weight: float | None = None,
         max_gap: float | None = None,
+        max_attacker_auc: float | None = None,
+        min_fidelity: float | None = None,
         latent_dim: int | None = None,
         mean: bool = False,
         epochs: int = MAX_EPOCHS,
-        batch_size: int = BATCH_SIZE,
-        learning_rate: float = LEARNING_RATE,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
         validation_fraction: float = 0.1,
         model_settings: Mapping[str, Any] | None = None,
         schema_settings: Mapping[str, Any] | None = None,
@@ -52,9 +54,9 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         Args:
             method: a method's name. None is "cpfsi", "cpf" without y, or the gap search's choice.
             alpha, beta, mmd_weight, latent_dim: as in the model. None is the method's default.
-            max_gap: search for weights that keep the parity gap within this.
+            max_gap, max_attacker_auc, min_fidelity: any of them has `funck.search` find weights.
             mean: use the mean of z, not a draw. The mean reveals far more about s.
-            epochs, batch_size, learning_rate: as in `funck.train`.
+            epochs, batch_size, learning_rate: as in `funck.train`, or in `funck.search`.
             validation_fraction: the share of rows that early stopping and the search are given.
             model_settings: other keywords of the model, such as `hidden_units`.
             schema_settings: `ignore`, `kinds`, `cuts` and `positive`, as in `Schema.infer`.
@@ -66,6 +68,8 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         self.beta = beta
         self.mmd_weight = mmd_weight
         self.max_gap = max_gap
+        self.max_attacker_auc = max_attacker_auc
+        self.min_fidelity = min_fidelity
         self.latent_dim = latent_dim
         self.mean = mean
         self.epochs = epochs
@@ -89,7 +93,8 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         self.__dict__.pop("model_", None)
         self.__dict__.pop("search_", None)
         settings, fraction = self._model_keywords(), self._validation_fraction()
-        schedule = Schedule(self.epochs, self.batch_size, self.learning_rate)
+        timing, limits = self._given(Schedule), self._given(Goal)
+        schedule = Schedule(**timing)
         self._uses_mean()
 
         features = inputs.read_features(self, X, reset=True)
@@ -104,14 +109,14 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         self._check_problem(problem)
 
         search = None
-        if self.max_gap is None:
+        if not limits:
             method = self.method or ("cpf" if labels is None else "cpfsi")
             model = method_class(method)(problem.schema, **settings)
             self._check_model(model)
             train_model(model, problem, schedule, fraction)
         else:
-            settings |= {"max_gap": self.max_gap, "method": self.method}
-            search = search_model(problem, schedule, fraction, settings)
+            settings |= timing | limits | {"method": self.method}
+            search = search_model(problem, fraction, settings)
             model = search.model
             self._check_model(model)
         self._block_columns = problem.block_columns
@@ -142,6 +147,11 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
 
     # Parameters.
 
+    def _given(self, group: type) -> dict[str, Any]:
+        """The parameters that are set, of those that a dataclass names."""
+        values = {field.name: getattr(self, field.name) for field in fields(group)}
+        return {name: value for name, value in values.items() if value is not None}
+
     def _model_keywords(self) -> dict[str, Any]:
         # A copy, because training changes a Keras layer that is given as a body.
         settings = copy.deepcopy(_keywords("model_settings", self.model_settings))
@@ -150,11 +160,9 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
             if name in parameters or name == "seed":
                 own = "random_state" if name == "seed" else name
                 raise FunckError(f"model_settings can't hold {name!r}. Set the parameter {own}.")
-        for name in (*_WEIGHTS, "latent_dim"):
+        for name in ("alpha", "beta", "mmd_weight", "latent_dim"):
             if parameters[name] is not None:
                 settings[name] = parameters[name]
-        if self.max_gap is not None and (given := [w for w in _WEIGHTS if w in settings]):
-            raise FunckError(f"max_gap chooses the weights. Leave out either it or {given[0]}.")
         return settings | {"seed": self._seed()}
 
     def _seed(self) -> int:

@@ -1,7 +1,7 @@
 """Train an estimator's model, with given weights or by the gap search."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -67,23 +67,17 @@ def train_model(
 
 def search_model(
     problem: Problem,
-    schedule: Schedule,
     validation_fraction: float,
     settings: Mapping[str, Any],
 ) -> SearchResult:
     held = held_out(_label_codes(problem), validation_fraction, settings["seed"])
     if not held.any():
         raise FunckError(
-            f"max_gap is judged on held-out rows, and validation_fraction={validation_fraction} of "
+            f"A search judges on held-out rows, and validation_fraction={validation_fraction} of "
             f"{len(held):,} rows leaves none. Raise it, or pass more rows."
         )
-    changed = {
-        field.name: value
-        for field in fields(schedule)
-        if (value := getattr(schedule, field.name)) != field.default
-    }
     training, validation = (problem.table.take(np.flatnonzero(rows)) for rows in (~held, held))
-    return search(problem.schema, training, validation_data=validation, **changed, **settings)
+    return search(problem.schema, training, validation_data=validation, verbose=False, **settings)
 
 
 def held_out(labels: np.ndarray, fraction: float, seed: int) -> np.ndarray:

@@ -42,7 +42,7 @@ class InvariantTransformer(TransformerMixin, InvariantEstimator):
     def _read_labels(self, y: Any, rows: int) -> pd.Series | None:
         # A pipeline hands y to every step, also when it is a regressor's.
         is_unsupervised = self.beta == 0 or method_class(self.method or "cpfsi") is CPF
-        if y is None or (is_unsupervised and self.max_gap is None):
+        if y is None or is_unsupervised:
             return None
         labels = inputs.read_labels(y, rows)
         inputs.check_classes(labels, "Put them into bins, or use method='cpf', which ignores y.")

@@ -17,7 +17,14 @@ def within_label_budget(
     target = model.predicted_target
     if labels_per_class is None or target is None:
         return training, validation
-    training = keep_labels(training, target.name, labels_per_class, seed=model.options.seed)
-    if model.decoder is None:
-        return training, training
-    return training, keep_labels(validation, target.name, 0)
+    training, validation = spend_on_training(
+        training, validation, target.name, labels_per_class, seed=model.options.seed
+    )
+    return training, training if model.decoder is None else validation
+
+
+def spend_on_training(
+    training: Any, validation: Any, target: str, labels_per_class: int, *, seed: int
+) -> tuple[Any, Any]:
+    labelled = keep_labels(training, target, labels_per_class, seed=seed)
+    return labelled, keep_labels(validation, target, 0)

@@ -8,6 +8,7 @@ from typing import Any
 from funck_tf.errors import FunckError
 from funck_tf.formats import plain_json, refuse_newer
 from funck_tf.options import MAX_EPOCHS, weight, whole_number
+from funck_tf.training.search.goal import Goal
 
 FORMAT_VERSION = 1
 # The first three have fields of their own, which the card reports, and a layer isn't JSON.
@@ -53,18 +54,6 @@ class Sweep:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
-    """Run the gap search with these limits."""
-
-    max_gap: float
-    max_attacker_auc: float
-
-    def __post_init__(self) -> None:
-        for name, limit in asdict(self).items():
-            weight(f"search.{name}", limit, most=1)
-
-
-@dataclass(frozen=True, kw_only=True)
 class Result:
     """The checkpoint's hash and settings, and what made it.
 
@@ -87,7 +76,7 @@ class Recipe:
     description: str = ""
     data: Data | None = None
     sweep: Sweep | None = None
-    search: Search | None = None
+    search: Goal | None = None
     result: Result | None = None
 
     def __post_init__(self) -> None:
@@ -108,7 +97,7 @@ class Recipe:
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise _unreadable(path, error) from error
         refuse_newer(path, version, FORMAT_VERSION)
-        kinds = {"data": Data, "sweep": Sweep, "search": Search, "result": Result}
+        kinds = {"data": Data, "sweep": Sweep, "search": Goal, "result": Result}
         try:
             parts = {k: kind(**fields[k]) for k, kind in kinds.items() if fields.get(k) is not None}
             return cls(**fields | parts)

@@ -250,7 +250,7 @@ def test_max_gap_runs_the_search_and_keeps_its_result(train):
         ({"method": "cpf"}, "no predictor"),
         ({"method": "vfae"}, "reads s after training"),
         ({"method": "cfb", "alpha": 2}, "no setting 'alpha'"),
-        ({"max_gap": 0.02, "beta": 2}, "either it or beta"),
+        ({"max_gap": 0.02, "beta": 2}, "limits or weights, not both"),
         ({"max_gap": 0.02, "validation_fraction": 0}, "leaves none"),
         ({"validation_fraction": 1}, "validation_fraction must"),
         ({"epochs": 0}, "epochs must"),

@@ -71,7 +71,7 @@ def test_a_replaced_or_missing_checkpoint_is_refused(stored):
         ({"sweep": {"method": "cfb", "grid": [4]}}, "sweep.grid must be a dict"),
         ({"sweep": {"method": "cfb", "grid": {"seed": [1]}}}, "can't hold seed"),
         ({"sweep": {"method": "cbf", "grid": {"beta": [4]}}}, "Did you mean"),
-        ({"sweep": None, "search": {"max_gap": 2, "max_attacker_auc": 0.6}}, "search.max_gap"),
+        ({"sweep": None, "search": {"max_gap": 2, "max_attacker_auc": 0.6}}, "max_gap must be"),
         ({"data": {"name": "synthetic", "sha256": "0"}}, "isn't the one that entry_v1 was"),
         ({"data": None, "sweep": None}, "doesn't say how to train"),
     ],
@@ -105,11 +105,11 @@ def test_a_recipe_alone_builds_the_stored_entry_again(stored, edit_recipe, tmp_p
 def test_a_search_never_sees_test_rows_and_its_card_owns_up_to_a_miss(
     stored, edit_recipe, tmp_path, monkeypatch, synthetic
 ):
-    limits, seen = {"max_gap": 0.9, "max_attacker_auc": 0.1}, {}
+    limits, seen = {"max_gap": 0.9, "max_attacker_auc": 0.5}, {}
     outcome = {"outcome": "not_met", "summary": "None did.", "limits": limits, "candidates": []}
     model, report = zoo.load(stored), find(stored).report().annotate(search=outcome)
 
-    def search(schema, train, *, validation_data, max_gap, max_attacker_auc, seed, verbose):
+    def search(schema, train, *, validation_data, max_gap, max_attacker_auc, **_):
         seen.update(train=train, validation=validation_data, limits=[max_gap, max_attacker_auc])
         return SimpleNamespace(
             model=model, audit=lambda test, **_: seen.update(test=test) or report
@@ -119,7 +119,7 @@ def test_a_search_never_sees_test_rows_and_its_card_owns_up_to_a_miss(
     card = find(zoo.build(edit_recipe(sweep=None, search=limits), tmp_path / "fair")).card()
     for part, rows in zip(("train", "validation", "test"), synthetic, strict=False):
         assert seen[part].equals(rows)
-    assert seen["limits"] == [0.9, 0.1]
+    assert seen["limits"] == [0.9, 0.5]
     assert "No encoder met the limits" in card and "With 95% confidence" in card
     assert "Met: Parity gap" in card and "**Missed**: Attacker AUC" in card
 

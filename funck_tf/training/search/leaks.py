@@ -14,6 +14,8 @@ FEWEST_ROWS = 10
 _FALSE_ALARM = 0.15
 # An encoder's gap is about a standard error smaller on its own training rows than on new ones.
 _TRAINING_MARGIN = 1.0
+# Where noise alone reaches this many times a limit, the limit is not confirmed.
+_COARSEST = 2
 
 
 class Leaks(NamedTuple):
@@ -51,6 +53,17 @@ class Leaks(NamedTuple):
         else:
             allowed = limit + self.noise
         return float((self.sizes / allowed).max(initial=0))
+
+    def overall_excess(self, limit: float) -> float:
+        """The same for all comparisons at once, which shows a gap that many small groups share."""
+        if not len(self.sizes):
+            return 0.0
+        found, allowed = np.square(self.sizes / self.errors), np.square(limit / self.errors) + 1
+        return float(np.sqrt(found.sum() / allowed.sum()))
+
+    def resolves(self, limit: float) -> bool:
+        """Whether noise stays near enough to the limit for passing it to mean much."""
+        return bool(len(self.sizes)) and self.noise.max() <= _COARSEST * limit
 
 
 def errors_of_noise(comparisons: int) -> float:

@@ -31,8 +31,9 @@ class SearchResult:
     """The encoder that a search chose, and all that it tried.
 
     Attributes:
-        outcome: "met"; "not_met", when `model` is the nearest miss; or "learnt_nothing", when the
-            limits are met only by an encoder that is of no use.
+        outcome: "met"; "unconfirmed", when some group is too small to show that; "learnt_nothing",
+            when only an encoder of no use meets the limits; or "not_met", when none does and
+            `model` is the nearest miss.
         summary: the outcome's figures and caveats, in words.
         table: one row a candidate: its weights, its figures, `meets_limits` and `chosen`.
     """

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 from tqdm.auto import tqdm
 
 from funck_tf import options
@@ -14,18 +13,19 @@ from funck_tf.data.batches import BatchPlan
 from funck_tf.data.columns import UNKNOWN
 from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema
+from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.findings import SEARCH_OUTCOMES
 from funck_tf.methods import WEIGHT_RANGES, method_class
-from funck_tf.models import CPF, InvariantModel, feeds, fitting
+from funck_tf.models import CPF, InvariantModel, feeds, fitting, streams
 from funck_tf.training import threads
 from funck_tf.training.search import annealing
 from funck_tf.training.search.choice import Candidate, choose
 from funck_tf.training.search.goal import MAX_ATTACKER_AUC, MAX_GAP, Goal, check_request
 from funck_tf.training.search.judging import Judge
-from funck_tf.training.search.leaks import FEWEST_ROWS
 from funck_tf.training.search.recipes import Blend, Recipe
 from funck_tf.training.search.result import SearchResult
+from funck_tf.training.search.rows import JudgedRows
 
 ROUNDS = 3
 # Fidelity brings a second weight to find.
@@ -51,7 +51,7 @@ def search(
 ) -> SearchResult:
     """Find the most useful encoder whose draws stay within the limits.
 
-    It warns if no candidate meets them, or if the best that does has learnt nothing.
+    It warns of any outcome but "met"; `SearchResult` has the others.
 
     Args:
         max_gap: the largest parity gap of a linear or a boosted classifier of the target. With
@@ -71,9 +71,9 @@ def search(
             f"search takes a Schema first, got {type(schema).__name__}. Make one with "
             "Schema.infer(train, target=..., sensitive=...)."
         )
-    if validation_data is None:
-        raise FunckError("A search judges its candidates on held-out rows. Pass validation_data.")
-    table, target = schema.table(data), None if chosen is CPF else schema.target
+    table = _table(schema, "data", data)
+    validation = _table(schema, "validation_data", validation_data)
+    target = None if chosen is CPF else schema.target
     labels = int((target.codes(table) != UNKNOWN).sum()) if target else 0
     if target and not labels:
         raise FunckError(
@@ -88,17 +88,16 @@ def search(
     recipe = Recipe(chosen, schema, labels, boost, bool(min_fidelity) or not target, settings)
     template = recipe.build(recipe.blends[0], recipe.first_window, 1)
     plan = fitting.training_plan(template, table, batch_size=size)
-    judge = Judge(template, plan.rows, feeds.table_rows(template, validation_data), goal)
-    _require_groups(judge, template)
+    rows = JudgedRows(template, plan.rows, feeds.table_rows(template, validation))
     tracks = _Tracks(
         recipe,
         plan,
-        judge,
+        Judge(rows, goal),
         ROUNDS_WITH_FIDELITY if min_fidelity else ROUNDS,
         options.whole_number("epochs", epochs),
         options.weight("learning_rate", learning_rate, above=0),
     )
-    result = choose(tracks.run(verbose), goal, judge)
+    result = choose(tracks.run(verbose), goal, rows)
     if result.outcome != "met":
         notify(f"{SEARCH_OUTCOMES[result.outcome][1]}. {result.summary}")
     return result
@@ -160,12 +159,12 @@ class _Tracks:
         return found
 
 
-def _require_groups(judge: Judge, model: InvariantModel) -> None:
-    # Half of the training rows fit the attacker, and half score it.
-    sizes = np.sort(judge.group_sizes(model.group_count)[:, 0])
-    if sizes[-2] < 2 * FEWEST_ROWS:
+def _table(schema: Schema, name: str, data: Any) -> Table:
+    if data is None or isinstance(data, tuple) or streams.is_stream(data):
         raise FunckError(
-            f"A search needs two groups of {2 * FEWEST_ROWS} training rows to measure anything, "
-            f"and the second largest has {sizes[-2]}. Give more rows, or choose the weights "
-            "yourself, such as alpha 1 and beta 16."
+            f"A search takes {name} as one table in memory, with its target and sensitive "
+            f"columns, got {type(data).__name__}. Pass a DataFrame or a file's path."
         )
+    if not len(table := schema.table(data)):
+        raise FunckError(f"{name} has no rows. Pass some.")
+    return table

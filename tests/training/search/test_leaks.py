@@ -43,3 +43,10 @@ def test_standard_errors_match_the_scatter_of_an_attacker_that_guesses():
 def test_a_group_of_a_few_rows_is_not_judged():
     assert np.isnan(noisy_gaps([0, 1], [100, 9], 0).largest)
     assert noisy_gaps([0, 1], [100, 10], 0).largest == 1
+
+
+def test_a_gap_that_many_small_groups_share_shows_when_they_are_taken_together():
+    found = [noisy_gaps([0.45, 0.55] * 10, [100] * 20, k) for k in range(100)]
+    assert np.mean([own.excess(0.02, trained_on=True) > 1 for own in found]) < 0.9
+    assert np.mean([own.overall_excess(0.02) > 1 for own in found]) > 0.95
+    assert not found[0].resolves(0.02) and found[0].resolves(0.15)

@@ -75,9 +75,10 @@ def test_a_target_that_only_s_explains_leaves_nothing_to_learn():
 
 
 def test_a_rare_group_is_hidden_and_a_rare_class_is_still_ranked():
-    result, test = searched({"share": 0.05, "offset": -2})
+    with pytest.warns(funck.FunckWarning, match="too few to confirm"):
+        result, test = searched({"share": 0.05, "offset": -2}, max_attacker_auc=0.51)
     new = figures(result.model.encode(test, seed=0), test)
-    assert test["y"].mean() < 0.1 and result.outcome == "met"
+    assert test["y"].mean() < 0.1 and result.outcome == "unconfirmed"
     # 120 training rows of the group leave a standard error of 0.03.
     assert new["linear_s_auc"] < 0.55 + 0.06 and new["linear_y_auc"] > 0.75
 
@@ -113,3 +114,12 @@ def test_fidelity_that_only_the_proxy_could_give_is_not_met():
 def test_a_mistake_is_named_before_any_training(asked, message):
     with pytest.raises(funck.FunckError, match=message):
         searched(**asked)
+
+
+def test_equalised_odds_is_refused_when_too_few_labels_could_measure_it():
+    train = funck.keep_labels(table(2000, 0), "y", 20)
+    schema = funck.Schema.infer(train, target="y", sensitive="s")
+    with pytest.raises(funck.FunckError, match="20 labelled training rows in one class"):
+        funck.search(schema, train, validation_data=train, fairness="equalized_odds")
+    with pytest.raises(funck.FunckError, match="validation_data has no rows"):
+        funck.search(schema, train, validation_data=train.head(0))
