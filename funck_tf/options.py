@@ -14,6 +14,8 @@ LEARNING_RATE = 1e-3
 MAX_EPOCHS = 200
 
 Fairness = Literal["parity", "equalized_odds"]
+# The terms that compare groups. Each has an option named <term>_weight.
+GROUP_PENALTIES = ("mmd", "information", "attacker")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +30,8 @@ class Options:
         mmd_weight: the weight of the MMD between the groups' posteriors; 0 leaves it out.
         mmd_features: the number of random frequencies in that MMD, or None for the exact one.
         information_weight: the weight of a direct estimate of I(z; s); 0 leaves it out.
-        fairness: "parity" has those two penalties compare the groups outright, and
+        attacker_weight: the weight of what an MLP, trained alongside, learns of s from a draw.
+        fairness: "parity" has those three penalties compare the groups outright, and
             "equalized_odds" within each class of the target.
         l2_weight: the weight of the squared kernels of the encoder and the predictor.
         encoder_sees_sensitive, predictor_sees_sensitive: whether that network is given s. None
@@ -43,6 +46,7 @@ class Options:
     mmd_weight: float = 0.0
     mmd_features: int | None = None
     information_weight: float = 0.0
+    attacker_weight: float = 0.0
     fairness: Fairness = "parity"
     l2_weight: float = 0.0
     encoder_sees_sensitive: bool | None = None
@@ -56,7 +60,7 @@ class Options:
             "numeric_variance": weight("numeric_variance", self.numeric_variance, above=0),
             "seed": whole_number("seed", self.seed, least=0),
         }
-        for name in ("mmd_weight", "information_weight", "l2_weight"):
+        for name in (f"{term}_weight" for term in (*GROUP_PENALTIES, "l2")):
             checked[name] = weight(name, getattr(self, name))
         check_choice("kind of fairness", self.fairness, get_args(Fairness))
         for name in ("encoder_sees_sensitive", "predictor_sees_sensitive"):
@@ -72,7 +76,8 @@ class Options:
     @property
     def compared_for(self) -> Fairness | None:
         """What the penalties compare the groups for, or None if none of them is on."""
-        return self.fairness if self.mmd_weight or self.information_weight else None
+        is_on = any(getattr(self, f"{term}_weight") for term in GROUP_PENALTIES)
+        return self.fairness if is_on else None
 
 
 def weight(

@@ -16,6 +16,7 @@ FLAGS: dict[str, tuple[type, str]] = {
     "beta": (float, "the weight of predicting y"),
     "mmd_weight": (float, "the weight of the MMD between groups"),
     "information_weight": (float, "the weight of the direct estimate of I(z; s)"),
+    "attacker_weight": (float, "the weight of what an MLP trained alongside learns of s"),
     "fairness": (str, "what the penalties and limits are for: parity (default) or equalized_odds"),
     "latent_dim": (int, f"the size of z ({Options.latent_dim}, unless a search sets it)"),
     "learning_rate": (float, f"Adam's first rate ({LEARNING_RATE}, unless a search sets it)"),

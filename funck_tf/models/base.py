@@ -29,7 +29,7 @@ from funck_tf.models import inference
 from funck_tf.models.inference import Seed
 from funck_tf.models.keras_interface import KerasInterface
 from funck_tf.models.objective import Loss, Step, row_shares
-from funck_tf.models.penalties import check_penalties, penalties, penalty_weights
+from funck_tf.models.penalties import check_penalties, make_attacker, penalties, penalty_weights
 from funck_tf.models.trackers import Trackers
 from funck_tf.options import Options, whole_number
 
@@ -84,6 +84,7 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
         self.encoder = self._make_encoder(encoder_body)
         self.decoder = self._make_decoder(decoder_body) if "reconstruction" in weights else None
         self.predictor = self._make_predictor() if "prediction" in weights else None
+        self.attacker = make_attacker(self) if self.options.attacker_weight else None
         # Seeds the batches and the noise, so that resumed training goes on where it stopped.
         self.steps_taken = self.add_weight(
             (), "zeros", "int64", trainable=False, aggregation="only_first_replica", name="steps"

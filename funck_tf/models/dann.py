@@ -9,7 +9,7 @@ from funck_tf.data.schema import Schema
 from funck_tf.layers.networks import Classifier
 from funck_tf.methods import checked_weights
 from funck_tf.models.base import InvariantModel
-from funck_tf.models.objective import Step
+from funck_tf.models.objective import Step, reverse_gradient
 
 
 @final
@@ -33,11 +33,7 @@ class DANN(InvariantModel):
         )
 
     def row_terms(self, step: Step) -> dict[str, tf.Tensor]:
-        surprise = self.adversary.surprise(step.batch.group, _reverse_gradient(step.z))
+        surprise = self.adversary.surprise(step.batch.group, reverse_gradient(step.z))
         # The term is the encoder's, minus the surprise, so that a lower loss is a better encoder.
         # Reversed once more, its gradient still trains the adversary to be less surprised.
-        return {**self.likelihood_terms(step), "adversary": -_reverse_gradient(surprise)}
-
-
-def _reverse_gradient(values: tf.Tensor) -> tf.Tensor:
-    return 2 * tf.stop_gradient(values) - values
+        return {**self.likelihood_terms(step), "adversary": -reverse_gradient(surprise)}

@@ -34,6 +34,10 @@ def kl_from_prior(posterior: tfd.Normal) -> tf.Tensor:
     return tf.reduce_sum(tfd.kl_divergence(posterior, standard_normal()), axis=-1)
 
 
+def reverse_gradient(values: tf.Tensor) -> tf.Tensor:
+    return 2 * tf.stop_gradient(values) - values
+
+
 def sum_over_replicas(own: tf.Tensor) -> tf.Tensor:
     if not tf.distribute.has_strategy():
         return own

@@ -237,3 +237,26 @@ def test_information_weight_adds_the_divergence_of_the_groups_mixtures(fairness)
 def test_a_penalty_that_cannot_work_is_refused(method, settings, message):
     with pytest.raises(funck.FunckError, match=message):
         method(SCHEMA, **settings)
+
+
+def test_attacker_weight_adds_its_gain_which_it_raises_and_the_encoder_lowers():
+    model = build(funck.VIB, beta=2, attacker_weight=3)
+
+    def gain_and_loss():
+        mean, scale, z = posterior_and_draw(model, X)
+        surprise = cross_entropy(model.attacker, np.hstack([1 - S, S]), z)
+        gain = np.log(2) - np.mean([surprise[S[:, 0] == group].mean() for group in (0, 1)])
+        rows = kl(mean, scale) + 2 * cross_entropy(model.predictor, Y, z)
+        return np.array([-3 * gain, rows.mean() + 3 * gain])
+
+    biases = [model.attacker.head.bias, model.encoder.head.bias]
+    with tf.GradientTape() as tape:
+        loss = loss_of(model)
+    before = gain_and_loss()
+    assert float(loss) == pytest.approx(before[1], rel=1e-4)
+    for player, gradient in enumerate(tape.gradient(loss, biases)):
+        nudge = 1e-4 * np.eye(len(gradient))[0]
+        biases[player].assign_add(nudge)
+        slope = (gain_and_loss() - before)[player] / 1e-4
+        biases[player].assign_sub(nudge)
+        assert float(gradient[0]) == pytest.approx(slope, rel=0.03)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from funck_tf.data.batches import BatchPlan
 from funck_tf.models import InvariantModel
+from funck_tf.options import GROUP_PENALTIES
 from funck_tf.training.stack import Stack
 from funck_tf.training.threads import OnProgress
 
@@ -43,7 +44,7 @@ def anneal(
         for run, count in plan.runs(stack.steps, _STEPS_AT_ONE_RATE):
             done = (stack.steps + count / 2) / steps
             rate = learning_rate * (1 + math.cos(math.pi * done)) / 2
-            shares = dict.fromkeys(("mmd", "information"), min(done / WARM_UP, 1))
+            shares = dict.fromkeys(GROUP_PENALTIES, min(done / WARM_UP, 1))
             stack.train_run(run, count, [rate] * len(models), shares)
             on_progress(count / steps)
     for member in range(len(models)):

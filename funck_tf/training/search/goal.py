@@ -6,11 +6,11 @@ from typing import Any
 
 from funck_tf.errors import FunckError
 from funck_tf.methods import WEIGHT_RANGES
-from funck_tf.options import weight
+from funck_tf.options import GROUP_PENALTIES, weight
 
 MAX_GAP = 0.02
 MAX_ATTACKER_AUC = 0.55
-SEARCHED_WEIGHTS = ("alpha", "beta", "mmd_weight", "information_weight")
+SEARCHED_WEIGHTS = ("alpha", "beta", *(f"{term}_weight" for term in GROUP_PENALTIES))
 
 
 @dataclass(frozen=True, kw_only=True)

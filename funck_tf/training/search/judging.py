@@ -79,7 +79,9 @@ class Judge:
         )
         draws = mean + scale * noise
 
-        attacks = [self._attack(probe, draws[0]) for probe in PROBES]
+        # In a z that rebuilds x, an MLP finds far more than trees do.
+        attackers: tuple[Probe, ...] = (*PROBES, "mlp") if model.decoder else PROBES
+        attacks = [self._attack(probe, draws[0]) for probe in attackers]
         excesses = [attack.excess(self._goal.max_attacker_auc - 0.5) for attack in attacks]
         resolved = attacks[0].training.resolves(self._goal.max_attacker_auc - 0.5)
         figures: dict = {

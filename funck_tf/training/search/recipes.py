@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from funck_tf.data.schema import Schema
 from funck_tf.methods import WEIGHT_RANGES
 from funck_tf.models import FUNCK, VIB, InvariantModel
+from funck_tf.options import GROUP_PENALTIES
 from funck_tf.training.search.steering import Window
 
 
@@ -18,15 +19,17 @@ class Blend(NamedTuple):
 
     mmd: float
     information: float
+    attacker: float
     # l2_weight is beta * shrinkage / labels, so it fades as labels grow.
     shrinkage: float
 
 
 # The MMD costs less accuracy on large tables. On small ones it jumps between leaking and an empty
 # z, where the information penalty gives way smoothly.
-BLENDS = (Blend(300, 9, 10), Blend(60, 30, 6))
-# A faithful z has too little noise for the information penalty to see anything.
-FAITHFUL_BLENDS = (Blend(4000, 0, 5), Blend(4000, 0, 1))
+BLENDS = (Blend(300, 9, 0, 10), Blend(60, 30, 0, 6))
+# A faithful z has too little noise for the information penalty to see anything, and too many
+# dimensions for the MMD to see all that an MLP can.
+FAITHFUL_BLENDS = (Blend(2000, 0, 40, 5), Blend(2000, 0, 25, 2))
 BETA = 300
 # Keeps the penalty from emptying z when the labels are a handful.
 _EXTRA_LABELS = 500
@@ -48,7 +51,7 @@ class Recipe:
 
     @property
     def blends(self) -> tuple[Blend, ...]:
-        """One for each track. Without labels there is no shrinkage to tell two apart."""
+        """One for each track. Without labels two would be nearly alike."""
         return (FAITHFUL_BLENDS if self.keeps_features else BLENDS)[: 2 if self.labels else 1]
 
     @property
@@ -61,8 +64,7 @@ class Recipe:
         alpha, shrinkage = window.alpha, blend.shrinkage * window.restraint
         ranges = WEIGHT_RANGES[method.__name__]
         own = self._faithful() if self.keeps_features else self._lean()
-        own["mmd_weight"] = strength * blend.mmd
-        own["information_weight"] = strength * blend.information
+        own |= {f"{term}_weight": strength * getattr(blend, term) for term in GROUP_PENALTIES}
         if "alpha" in ranges:
             least, most = ranges["alpha"].get("least", 0), ranges["alpha"].get("most", alpha)
             own["alpha"] = max(min(alpha, most), least)

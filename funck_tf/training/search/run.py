@@ -28,8 +28,6 @@ from funck_tf.training.search.result import SearchResult
 from funck_tf.training.search.rows import JudgedRows
 
 ROUNDS = 3
-# Fidelity brings a second weight to find.
-ROUNDS_WITH_FIDELITY = 4
 # Taken only while no candidate both meets the limits and has learnt something.
 SPARE_ROUNDS = 2
 
@@ -93,7 +91,6 @@ def search(
         recipe,
         plan,
         Judge(rows, goal),
-        ROUNDS_WITH_FIDELITY if min_fidelity else ROUNDS,
         options.whole_number("epochs", epochs),
         options.weight("learning_rate", learning_rate, above=0),
     )
@@ -110,13 +107,12 @@ class _Tracks:
     recipe: Recipe
     plan: BatchPlan
     judge: Judge
-    rounds: int
     epochs: int
     learning_rate: float
 
     def run(self, verbose: bool) -> list[Candidate]:
         jobs = {k: partial(self._follow, blend) for k, blend in enumerate(self.recipe.blends)}
-        total = len(jobs) * self.rounds
+        total = len(jobs) * ROUNDS
         with (
             # scikit-learn edits the warning filters, and threads can leave them changed.
             warnings.catch_warnings(),
@@ -139,8 +135,8 @@ class _Tracks:
 
     def _follow(self, blend: Blend, on_progress: threads.OnProgress) -> list[Candidate]:
         window, found = self.recipe.first_window, list[Candidate]()
-        for done in range(self.rounds + SPARE_ROUNDS):
-            if done >= self.rounds and any(v.meets_limits and v.learnt for _, v in found):
+        for done in range(ROUNDS + SPARE_ROUNDS):
+            if done >= ROUNDS and any(v.meets_limits and v.learnt for _, v in found):
                 break
             models = [self.recipe.build(blend, window, s) for s in window.strengths]
             annealing.anneal(
