@@ -2,6 +2,8 @@ PYTHON ?= python3
 # TFX pins older libraries, so it needs an environment of its own.
 TFX_PYTHON ?= python3
 BIN := .venv/bin
+# The dev install leaves bytecode to the first import, which saves a minute only if it is kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint notebooks install tfx clean
 
@@ -40,5 +42,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-dev: setup.py | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	@touch .venv/installed $@

@@ -15,7 +15,7 @@ from funck_tf.cli import main
 )
 def test_draws_stay_useful_and_leak_less_than_the_mean(tmp_path):
     words = ["train", "adult", "--method", "cpfsi", "--alpha", "1", "--beta", "16"]
-    assert main([*words, "--out", str(tmp_path)]) == 0
+    assert main([*words, "--epochs", "60", "--out", str(tmp_path)]) == 0
     figures = funck.Report.load(tmp_path / "report.json").headline
     assert figures["accuracy"] >= 0.835 > figures["majority_accuracy"]
     assert (

@@ -48,14 +48,14 @@ def test_a_member_matches_the_model_trained_alone(synthetic, method, labels, set
 def test_members_stop_on_their_own_and_a_diverged_one_harms_no_other(synthetic, monkeypatch):
     train, validation, _, schema = synthetic
     train, widths = train.head(60), []
-    evaluate = stacking._Stack.evaluate
+    evaluate = stacking.Stack.evaluate
 
     def spy(self, plan):
         losses = evaluate(self, plan)
         widths.append(len(losses))
         return losses
 
-    monkeypatch.setattr(stacking._Stack, "evaluate", spy)
+    monkeypatch.setattr(stacking.Stack, "evaluate", spy)
     members = [funck.CFB(schema, beta=1000, **SMALL) for _ in range(3)]
     heard = []
     early, diverged, slow = train_stacked(
