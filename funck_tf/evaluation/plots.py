@@ -19,6 +19,15 @@ RELEASED, BESIDE, BASELINE = "#1f6fb5", "#e0a03c", "#a3adb8"
 _LONGEST_LABEL = 32
 
 
+class Chart(Figure):
+    """A figure that a notebook shows even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", facecolor="white")
+        return image.getvalue()
+
+
 class Series(NamedTuple):
     name: str
     colour: str
@@ -100,7 +109,7 @@ def data_uri(figure: Figure) -> str:
 
 
 def _blank(height: float, *, columns: int = 1) -> tuple[Any, ...]:
-    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    figure = Chart(figsize=(_WIDTH, height), layout="constrained")
     panels = figure.subplots(1, columns, sharey=True, squeeze=False)[0]
     for axes in panels:
         axes.set_facecolor("white")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from funck_tf import options
 from funck_tf.data.batches import BatchPlan

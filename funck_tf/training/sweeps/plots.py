@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from funck_tf.errors import FunckError, check_choice
+from funck_tf.evaluation.plots import Chart
 
 LABELS = {
     "accuracy": "Accuracy for y",
@@ -133,7 +134,7 @@ def _measured(table: pd.DataFrame) -> list[str]:
 
 
 def _panels(count: int, *, shared: bool) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(max(2.7 * count + 1, 6), 3.7), layout="constrained")
+    figure = Chart(figsize=(max(2.7 * count + 1, 6), 3.7), layout="constrained")
     panels = list(figure.subplots(1, count, sharex=shared, sharey=shared, squeeze=False)[0])
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)

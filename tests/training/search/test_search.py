@@ -65,7 +65,8 @@ def test_the_audit_holds_the_frontier_and_the_certificate(found, tmp_path):
     report = funck.Report.load(tmp_path / "report.json")
     assert len(report.search["candidates"]) == len(result.table)
     assert report.headline["parity_gap"] < report.certificate.parity_gap_bound < 0.25
-    assert "How the encoder was chosen" in report.to_html() and len(result.plot().axes) == 2
+    assert "How the encoder was chosen" in report.to_html()
+    assert result.plot()._repr_png_().startswith(b"\x89PNG")
 
 
 def test_a_target_that_only_s_explains_leaves_nothing_to_learn():
