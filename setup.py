@@ -30,12 +30,15 @@ setup(
         "pyarrow>=15",
         "scikit-learn>=1.6",
         "scipy>=1.13",
+        # TensorFlow Probability imports distutils, which only setuptools has since Python 3.12.
+        "setuptools>=69",
         # Not tensorflow-cpu: TFP's tf-keras would then install a second TensorFlow.
         "tensorflow>=2.21",
         "tensorflow-probability[tf]>=0.25",
         "tensorflow-serving-api>=2.19",
         "threadpoolctl>=3.1",
         "tqdm>=4.66",
+        "wrapt>=1.16",
     ],
     extras_require={
         "excel": ["openpyxl>=3.1"],
@@ -44,6 +47,7 @@ setup(
         "dev": [
             "fairlearn>=0.13",
             "hypothesis",
+            "import-linter>=2.6",
             "ipykernel",
             "mypy",
             "nbclient",

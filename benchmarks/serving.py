@@ -20,7 +20,7 @@ import tensorflow as tf
 import funck_tf as funck
 from funck_tf.serving.examples import to_examples
 from funck_tf.serving.export import write_version
-from funck_tf.serving.inputs import Feeds, read_feeds
+from funck_tf.serving.request import Feeds, read_feeds
 from funck_tf.serving.session import LoadedExport
 
 BATCH = 1_024

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from funck_tf.cli import inputs
+from funck_tf.cli import sources
 from funck_tf.serving.drift import MAX_DISTANCE, check_drift
 from funck_tf.serving.versions import find_version
 
@@ -12,7 +12,7 @@ DRIFTED = 1
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = f"The exit status is {DRIFTED} if a column has drifted."
     parser.add_argument("export", metavar="EXPORT", help="a version, or a folder of versions")
-    parser.add_argument("data", metavar="DATA", help=inputs.DATA_HELP)
+    parser.add_argument("data", metavar="DATA", help=sources.DATA_HELP)
     parser.add_argument(
         "--max-distance",
         metavar="X",
@@ -20,12 +20,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=MAX_DISTANCE,
         help="the total variation distance to let pass (%(default)s)",
     )
-    inputs.add_reading_options(parser)
+    sources.add_reading_options(parser)
 
 
 def run(arguments: Namespace) -> int:
     version = find_version(arguments.export)
-    data = inputs.read_data(arguments, arguments.data)
+    data = sources.read_data(arguments, arguments.data)
     found = check_drift(version, data, max_distance=arguments.max_distance)
     print(found.reset_index().to_string(index=False, float_format="{:.3f}".format))
     drifted = int(found["drifted"].sum())

@@ -17,11 +17,11 @@ import pyarrow.csv
 import pyarrow.parquet
 from tqdm import tqdm
 
-from funck_tf.cli import inputs
+from funck_tf.cli import sources
 from funck_tf.cli.spreadsheet import spreadsheet_safe
 from funck_tf.data.messages import notify
+from funck_tf.data.spelling import to_text
 from funck_tf.data.table import Table
-from funck_tf.data.values import to_text
 from funck_tf.errors import FunckError
 from funck_tf.model_file import load_model, stored_schema
 from funck_tf.outputs import refuse_existing, staged
@@ -29,18 +29,21 @@ from funck_tf.training.threads import seconds_between_redraws
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=inputs.MODEL_HELP)
-    parser.add_argument("data", metavar="DATA", help=inputs.DATA_HELP)
-    inputs.add_output_options(parser, "FILE", ".csv or .parquet: z0, z1, ... for each input row")
+    parser.add_argument("model", metavar="MODEL", help=sources.MODEL_HELP)
+    parser.add_argument("data", metavar="DATA", help=sources.DATA_HELP)
+    sources.add_output_options(parser, "FILE", ".csv or .parquet: z0, z1, ... for each row")
     parser.add_argument(
-        "--seed", metavar="N", type=inputs.seed, help="repeat a draw; a known seed undoes the noise"
+        "--seed",
+        metavar="N",
+        type=sources.seed,
+        help="repeat a draw; a known seed undoes the noise",
     )
     parser.add_argument("--mean", action="store_true", help="the mean, which reveals far more")
     parser.add_argument(
         "--id", metavar="COL", help="copy this column, and always give a record the same draw"
     )
-    inputs.add_key_option(parser)
-    inputs.add_reading_options(parser)
+    sources.add_key_option(parser)
+    sources.add_reading_options(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -50,9 +53,9 @@ def run(arguments: Namespace) -> None:
     if arguments.key_file and not arguments.id:
         raise FunckError("--key-file is for draws by record id. Name the ids with --id COL.")
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
-    model_file = inputs.model_file(arguments.model)
+    model_file = sources.model_file(arguments.model)
     schema = stored_schema(model_file)
-    chunks = inputs.read_data_in_chunks(arguments, arguments.data)
+    chunks = sources.read_data_in_chunks(arguments, arguments.data)
     first = next(chunks)
     for name in [*(column.name for column in schema.features), *filter(None, [arguments.id])]:
         Table.of(first).resolve(name)
@@ -84,7 +87,7 @@ def _noise_options(arguments: Namespace) -> dict[str, Any]:
         return {"mean": True}
     if not arguments.id:
         return {"seed": np.random.default_rng(arguments.seed)}
-    key = inputs.secret_key(arguments)
+    key = sources.secret_key(arguments)
     if key and arguments.seed is not None:
         raise FunckError("With --id, the key fixes the draws. Leave --seed out.")
     if arguments.seed is not None:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from funck_tf.cli import console, inputs, problem
+from funck_tf.cli import console, sources, splitting
 from funck_tf.errors import FunckError
 from funck_tf.model_file import load_model
 from funck_tf.serving.blessing import FIGURES, Limits, NotBlessedError
@@ -13,7 +13,7 @@ REFUSED = 1
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=inputs.MODEL_HELP)
+    parser.add_argument("model", metavar="MODEL", help=sources.MODEL_HELP)
     parser.add_argument("base_dir", metavar="BASE_DIR", help="the folder of numbered versions")
     parser.add_argument("--data", metavar="DATA", help="rows that training didn't see, to audit on")
     parser.add_argument(
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--posterior", action="store_true", help="also serve the mean, which reveals far more"
     )
     parser.add_argument("--id", metavar="COL", help="serve one draw for each record id in COL")
-    inputs.add_key_option(parser)
+    sources.add_key_option(parser)
     limits = parser.add_argument_group(f"limits on --data (exit status {REFUSED} if one is missed)")
     for name, figure in FIGURES.items():
         end = "lowest" if figure.higher_is_better else "highest"
@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     limits.add_argument(
         "--no-worse", action="store_true", help="refuse what the latest version clearly beats"
     )
-    inputs.add_reading_options(parser)
+    sources.add_reading_options(parser)
 
 
 def run(arguments: Namespace) -> int:
@@ -41,14 +41,14 @@ def run(arguments: Namespace) -> int:
     if arguments.data is None and (limits or arguments.no_worse):
         raise FunckError("A limit needs rows to measure the model on. Add --data with unseen rows.")
     key = _key(arguments)
-    model_file = inputs.model_file(arguments.model)
+    model_file = sources.model_file(arguments.model)
     (data, known), (training_data, _) = (
-        (None, None) if source is None else inputs.open_data(arguments, source)
+        (None, None) if source is None else sources.open_data(arguments, source)
         for source in (arguments.data, arguments.training_data)
     )
     model = load_model(model_file)
     if data is not None:
-        data = problem.unseen_rows(model, data, arguments.data, known)
+        data = splitting.unseen_rows(model, data, arguments.data, known)
 
     from funck_tf.serving.export import export_saved_model
 
@@ -76,6 +76,6 @@ def _key(arguments: Namespace) -> str | None:
         if arguments.key_file:
             raise FunckError("--key-file is for draws by record id. Add --id with the id column.")
         return None
-    if (key := inputs.secret_key(arguments)) is None:
-        raise FunckError(f"--id needs a secret key. Set {inputs.KEY_VARIABLE}, or pass --key-file.")
+    if (key := sources.secret_key(arguments)) is None:
+        raise FunckError(f"--id needs a secret key. Set {sources.KEY_VARIABLE} or --key-file.")
     return key

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from typing import Any, get_args
 
-from funck_tf.cli import inputs
+from funck_tf.cli import sources
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
 from funck_tf.methods import CLASS_NAMES, WEIGHT_RANGES, checked_weights
@@ -47,7 +47,7 @@ def add_arguments(parser: ArgumentParser, *, several: bool) -> None:
         "--batch-size", metavar="N", type=int, help=f"{BATCH_SIZE}, unless a search sets it"
     )
     group.add_argument(
-        "--seed", metavar="N", type=inputs.seed, default=0, help="fixes the split and the training"
+        "--seed", metavar="N", type=sources.seed, default=0, help="fixes the split and the training"
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from funck_tf.cli import console, problem, settings
+from funck_tf.cli import console, settings, splitting
 from funck_tf.errors import FunckError
 from funck_tf.methods import paper_grid
 from funck_tf.options import BATCH_SIZE
@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--ray", metavar="ADDRESS", help="run on the Ray cluster at this address, or 'auto'"
     )
     settings.add_arguments(parser, several=True)
-    problem.add_arguments(parser)
+    splitting.add_arguments(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> None:
     points = grid_points(grids)
     for point in points:
         settings.check(point["method"], point)
-    task = problem.load(arguments)
+    task = splitting.load(arguments)
     for point in points:
         settings.check_target(point["method"], point, task.schema)
     console.tell(f"{task.schema}\n")

@@ -5,8 +5,8 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from funck_tf.cli import console, inputs, problem, settings
-from funck_tf.cli.problem import Problem
+from funck_tf.cli import console, settings, sources, splitting
+from funck_tf.cli.splitting import SplitTable
 from funck_tf.errors import FunckError
 from funck_tf.methods import CLASS_NAMES, method_class
 from funck_tf.options import LEARNING_RATE
@@ -22,7 +22,7 @@ LIMITS_NOT_MET = 1
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    inputs.add_output_options(
+    sources.add_output_options(
         parser, "DIR", "gets model.keras, report.html, report.json, schema.json and serving/1/"
     )
     limits = parser.add_argument_group("limits: with no weights given, a search meets these")
@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         limits.add_argument(flag, metavar="X", type=float, help=purpose)
     settings.add_protocol_option(parser)
     settings.add_arguments(parser, several=False)
-    problem.add_arguments(parser)
+    splitting.add_arguments(parser)
 
 
 def run(arguments: Namespace) -> int:
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> int:
     settings.check(method, given)
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
     _refuse_to_drop_versions(arguments.out / "serving")
-    task = problem.load(arguments)
+    task = splitting.load(arguments)
     settings.check_target(method, given, task.schema)
     console.tell(f"{task.schema}\n")
     console.tell(
@@ -88,7 +88,7 @@ def _refuse_to_drop_versions(serving: Path) -> None:
 
 
 def _search(
-    goal: Goal, given: dict[str, Any], task: Problem, arguments: Namespace
+    goal: Goal, given: dict[str, Any], task: SplitTable, arguments: Namespace
 ) -> "SearchResult":
     from funck_tf.training.budget import spend_on_training
     from funck_tf.training.search.run import search
@@ -113,7 +113,7 @@ def _search(
 
 
 def _train(
-    method: str, given: dict[str, Any], task: Problem, arguments: Namespace
+    method: str, given: dict[str, Any], task: SplitTable, arguments: Namespace
 ) -> "InvariantModel":
     from funck_tf.training.budget import within_label_budget
     from funck_tf.training.schedule import train
@@ -138,7 +138,7 @@ def _train(
 
 
 def _audit(
-    model: "InvariantModel", found: "SearchResult | None", task: Problem, arguments: Namespace
+    model: "InvariantModel", found: "SearchResult | None", task: SplitTable, arguments: Namespace
 ) -> "Report":
     from funck_tf.evaluation import audit
 
@@ -154,7 +154,7 @@ def _audit(
             notes=f"Training and validation together saw at most {labels} labels of each class. "
             "The audit's probes use all the labels of the audited rows."
         )
-    return problem.credited(report, task.source, task.known)
+    return splitting.credited(report, task.source, task.known)
 
 
 def _frontier(found: "SearchResult") -> str:
@@ -166,7 +166,7 @@ def _frontier(found: "SearchResult") -> str:
     return shown.dropna(axis=1, how="all").to_string(index=False, float_format="{:.3f}".format)
 
 
-def _write(folder: Path, model: "InvariantModel", report: "Report", task: Problem) -> None:
+def _write(folder: Path, model: "InvariantModel", report: "Report", task: SplitTable) -> None:
     from funck_tf.serving.export import export_saved_model
 
     console.tell("Exporting...")

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from funck_tf.cli import inputs
+from funck_tf.cli import sources
 from funck_tf.zoo import build
 from funck_tf.zoo.catalogue import find
 from funck_tf.zoo.entry import CARD_FILE, Entry
@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         if action is not _list:
             own.add_argument("name", metavar="NAME", help="a zoo name, or an entry's folder")
         if action is _build:
-            inputs.add_output_options(own, "DIR", "gets the recipe, checkpoint, audit and card")
+            sources.add_output_options(own, "DIR", "gets the recipe, checkpoint, audit and card")
 
 
 def run(arguments: Namespace) -> None:

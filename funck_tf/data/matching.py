@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.numerals import parse_numbers
-from funck_tf.data.values import category_key, distinct_texts, loose_key
+from funck_tf.data.messages import notify, quoted
+from funck_tf.data.parsing.numbers import parse_numbers
+from funck_tf.data.spelling import category_key, distinct_texts, loose_key
 
 # The code of a cell that is missing, or whose value the training rows didn't have.
 UNKNOWN = -1
@@ -50,3 +51,15 @@ def _aliases(categories: list[str], cells: pd.Series) -> dict[str, int]:
     keys = [category_key(str(number)) for number in numbers]
     counts = Counter(keys)
     return {key: code for code, key in enumerate(keys) if counts[key] == 1}
+
+
+def notify_if_mostly_unseen(
+    column: str, categories: Sequence[str], codes: np.ndarray, names: list[str]
+) -> None:
+    """Warn if most of what `match` gave lies beyond the known categories."""
+    known = len(categories)
+    if 2 * (codes >= known).sum() > (codes != UNKNOWN).sum():
+        notify(
+            f"Most values of {column!r} were not seen in training, so they count as missing: "
+            f"{quoted(names[known:])}. Training had {quoted(categories)}."
+        )

@@ -10,14 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from funck_tf.data import schema_format, schema_view
-from funck_tf.data.columns import Categorical, Label, Numeric, Sensitive, Target
-from funck_tf.data.inference.features import infer_features
-from funck_tf.data.inference.leaks import note_copies
-from funck_tf.data.inference.notes import Notes
-from funck_tf.data.inference.roles import Cuts, assign_roles
-from funck_tf.data.inference.sensitive import infer_sensitive
-from funck_tf.data.inference.target import infer_target
+from funck_tf.data.columns import Categorical, Numeric
+from funck_tf.data.infer.classes import infer_target
+from funck_tf.data.infer.copies import note_copies
+from funck_tf.data.infer.features import infer_features
+from funck_tf.data.infer.groups import infer_sensitive
+from funck_tf.data.infer.notes import Notes
+from funck_tf.data.infer.roles import Cuts, assign_roles
+from funck_tf.data.sensitive import Sensitive
 from funck_tf.data.table import Table
+from funck_tf.data.target import Label, Target
 from funck_tf.errors import FunckError
 from funck_tf.outputs import StrPath, staged
 

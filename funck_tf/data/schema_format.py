@@ -7,8 +7,10 @@ from dataclasses import asdict
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from funck_tf.data.columns import KINDS, Categorical, Numeric, Sensitive, SensitiveColumn, Target
-from funck_tf.data.values import category_key
+from funck_tf.data.columns import KINDS, Categorical, Numeric
+from funck_tf.data.sensitive import Sensitive, SensitiveColumn
+from funck_tf.data.spelling import category_key
+from funck_tf.data.target import Target
 from funck_tf.errors import FunckError
 from funck_tf.formats import refuse_newer
 

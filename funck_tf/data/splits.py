@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from funck_tf.data.spelling import category_codes
 from funck_tf.data.table import Table
-from funck_tf.data.values import category_codes
 from funck_tf.errors import FunckError
 from funck_tf.options import whole_number
 

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from funck_tf.data.messages import quoted
 from funck_tf.data.reading import read_table
-from funck_tf.data.values import name_key
+from funck_tf.data.spelling import name_key
 from funck_tf.errors import FunckError, suggest
 
 # A Series, or a block of features: a 2-D NumPy array or a SciPy CSR matrix.

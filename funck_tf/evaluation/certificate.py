@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import FunckError
 
 # Work is rows times draws. Using fewer of either is valid, and only widens the margin.

@@ -4,8 +4,8 @@ import numpy as np
 
 from funck_tf.data.columns import Numeric
 from funck_tf.data.schema import Schema
+from funck_tf.data.spelling import name_key
 from funck_tf.data.table import Table
-from funck_tf.data.values import name_key
 from funck_tf.errors import FunckError, suggest
 from funck_tf.evaluation.sample import FEWEST_ROWS
 

@@ -6,7 +6,7 @@ They are score intervals, not bootstraps, which would call the rate of a one-row
 import numpy as np
 from scipy.stats import norm
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.metrics import Rates
 from funck_tf.evaluation.probes import Predictions

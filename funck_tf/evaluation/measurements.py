@@ -10,7 +10,7 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation.estimators import PROBES, REGRESSION_PROBES, Probe, Protocol
 from funck_tf.evaluation.probes import Predictions, Reconstruction, balance, classify, regress
 from funck_tf.evaluation.sample import Sample

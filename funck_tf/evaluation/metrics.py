@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 
 
 class Rates(NamedTuple):

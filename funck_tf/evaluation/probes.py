@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import FunckError, check_choice
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.estimators import (

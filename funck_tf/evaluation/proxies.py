@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.intervals import pooled_intervals
 from funck_tf.evaluation.probes import Predictions, assign_folds, balance, classify

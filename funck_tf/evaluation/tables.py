@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.intervals import auc_limits, pooled_intervals, rate_limits
 from funck_tf.evaluation.measurements import Key, Results

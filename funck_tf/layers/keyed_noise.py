@@ -9,7 +9,7 @@ import struct
 
 import tensorflow as tf
 
-from funck_tf.data.values import WHOLE_NUMBER
+from funck_tf.data.spelling import WHOLE_NUMBER
 from funck_tf.errors import FunckError
 from funck_tf.layers.lookup import as_text
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from funck_tf.data.columns import UNKNOWN, Sensitive
-from funck_tf.data.matching import truth_aliases
-from funck_tf.data.values import WHOLE_NUMBER, category_key
+from funck_tf.data.matching import UNKNOWN, truth_aliases
+from funck_tf.data.sensitive import Sensitive
+from funck_tf.data.spelling import WHOLE_NUMBER, category_key
 
 
 class CategoryLookup:

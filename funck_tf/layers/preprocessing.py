@@ -7,7 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from funck_tf.data.columns import UNKNOWN, Numeric
+from funck_tf.data.columns import Numeric
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.layers.distributions import one_hot_columns

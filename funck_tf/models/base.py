@@ -12,10 +12,11 @@ import pandas as pd
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch
-from funck_tf.data.columns import UNKNOWN, Target
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
+from funck_tf.data.target import Target
 from funck_tf.errors import FunckError, suggest
 from funck_tf.formats import plain_json
 from funck_tf.layers.conditioning import condition, condition_width

@@ -9,9 +9,10 @@ import tensorflow as tf
 from scipy import sparse
 
 from funck_tf.data.batches import Batch, BatchPlan
-from funck_tf.data.columns import UNKNOWN, Target
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import notify
 from funck_tf.data.table import Table
+from funck_tf.data.target import Target
 from funck_tf.errors import FunckError, suggest
 from funck_tf.options import weight as checked_weight
 

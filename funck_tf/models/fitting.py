@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch, BatchPlan
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.layers.noise import derive_seed
 from funck_tf.models import feeds, streams

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.spelling import to_text
 from funck_tf.data.table import Table
-from funck_tf.data.values import to_text
 from funck_tf.errors import FunckError, suggest
 from funck_tf.layers.conditioning import INTERVENTIONS
 from funck_tf.layers.keyed_noise import keyed_normal

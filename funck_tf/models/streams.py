@@ -9,8 +9,9 @@ import pandas as pd
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch
-from funck_tf.data.columns import UNKNOWN, Target
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.table import Table
+from funck_tf.data.target import Target
 from funck_tf.errors import FunckError
 from funck_tf.layers.lookup import CategoryLookup, as_text
 from funck_tf.layers.preprocessing import dense

@@ -14,9 +14,9 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.options import weight
 from funck_tf.outputs import StrPath
-from funck_tf.serving.inputs import Column, columns_by_name
 from funck_tf.serving.manifest import PROFILE_FILE, SCHEMA_FILE
 from funck_tf.serving.profile import MISSING, UNLISTED, Profile, bin_name, standardised
+from funck_tf.serving.request import Column, columns_by_name
 from funck_tf.serving.versions import find_version
 
 MAX_DISTANCE = 0.1

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from funck_tf.layers.lookup import as_text
-from funck_tf.serving.inputs import Feeds, Input
+from funck_tf.serving.request import Feeds, Input
 
 _LISTS = {
     "bytes_list": ("BytesList", tf.string),

@@ -12,9 +12,9 @@ from funck_tf.models.inference import check_keyed
 from funck_tf.outputs import StrPath
 from funck_tf.serving import blessing, succession, versions
 from funck_tf.serving.card import write_card
-from funck_tf.serving.inputs import read_feeds, served_inputs
 from funck_tf.serving.manifest import REPORT_FILE, SCHEMA_FILE, Manifest
 from funck_tf.serving.profile import Profile
+from funck_tf.serving.request import read_feeds, served_inputs
 from funck_tf.serving.saved_model import write_saved_model
 from funck_tf.serving.signatures import ServedEncoder
 from funck_tf.serving.validation import validate

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from funck_tf.errors import FunckError
 from funck_tf.formats import refuse_newer
-from funck_tf.serving.inputs import Input
+from funck_tf.serving.request import Input
 
 if TYPE_CHECKING:
     pass

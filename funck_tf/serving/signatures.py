@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.layers.keyed_noise import keyed_normal
 from funck_tf.layers.noise import fresh_seed
 from funck_tf.models.base import InvariantModel
 from funck_tf.serving.examples import ExampleParser
-from funck_tf.serving.inputs import Input
+from funck_tf.serving.request import Input
 
 DEFAULT = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 CLASSIFY = "classify"

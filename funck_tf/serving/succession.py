@@ -12,8 +12,8 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation import Report, audit
 from funck_tf.evaluation.figures import Estimate, Figures
 from funck_tf.serving.blessing import ACCURACY, ATTACKER, GAP, Check, Figure
-from funck_tf.serving.inputs import read_feeds
 from funck_tf.serving.manifest import SCHEMA_FILE, Manifest
+from funck_tf.serving.request import read_feeds
 from funck_tf.serving.session import LoadedExport
 from funck_tf.serving.signatures import DEFAULT
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning
 from funck_tf.models.base import InvariantModel

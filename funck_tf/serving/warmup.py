@@ -7,12 +7,13 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from funck_tf.data.columns import Numeric, SensitiveColumn
+from funck_tf.data.columns import Numeric
 from funck_tf.data.schema import Schema
+from funck_tf.data.sensitive import SensitiveColumn
 from funck_tf.data.table import Table
 from funck_tf.layers.preprocessing import original_units
 from funck_tf.serving.examples import to_examples
-from funck_tf.serving.inputs import Column, Feeds, Input, columns_by_name
+from funck_tf.serving.request import Column, Feeds, Input, columns_by_name
 from funck_tf.serving.session import WARMUP_FILE
 from funck_tf.serving.signatures import CLASSIFY, Signature
 

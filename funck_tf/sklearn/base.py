@@ -18,9 +18,9 @@ from funck_tf.layers.noise import MAX_SEED
 from funck_tf.methods import method_class
 from funck_tf.models import InvariantModel
 from funck_tf.options import MAX_EPOCHS, weight, whole_number
-from funck_tf.sklearn import inputs, storage
-from funck_tf.sklearn.tables import Problem, feature_table, problem_of
-from funck_tf.sklearn.training import Schedule, search_model, train_model
+from funck_tf.sklearn import arguments, storage
+from funck_tf.sklearn.fitting import Schedule, search_model, train_model
+from funck_tf.sklearn.joining import Joined, feature_table, join
 from funck_tf.training.search.goal import Goal
 
 
@@ -97,29 +97,29 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         schedule = Schedule(**timing)
         self._uses_mean()
 
-        features = inputs.read_features(self, X, reset=True)
+        features = arguments.read_features(self, X, reset=True)
         rows = features.shape[0]
         labels = self._read_labels(y, rows)
-        problem = problem_of(
+        joined = join(
             features,
             labels,
-            inputs.read_sensitive(sensitive_features, rows),
+            arguments.read_sensitive(sensitive_features, rows),
             _keywords("schema_settings", self.schema_settings),
         )
-        self._check_problem(problem)
+        self._check_joined(joined)
 
         search = None
         if not limits:
             method = self.method or ("cpf" if labels is None else "cpfsi")
-            model = method_class(method)(problem.schema, **settings)
+            model = method_class(method)(joined.schema, **settings)
             self._check_model(model)
-            train_model(model, problem, schedule, fraction)
+            train_model(model, joined, schedule, fraction)
         else:
             settings |= timing | limits | {"method": self.method}
-            search = search_model(problem, fraction, settings)
+            search = search_model(joined, fraction, settings)
             model = search.model
             self._check_model(model)
-        self._block_columns = problem.block_columns
+        self._block_columns = joined.block_columns
         self.search_ = search
         self.model_: InvariantModel = model
         return self
@@ -137,7 +137,7 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
-        return feature_table(inputs.read_features(self, X, reset=False), self._block_columns)
+        return feature_table(arguments.read_features(self, X, reset=False), self._block_columns)
 
     def _uses_mean(self) -> bool:
         # Any text is true, and mean="draw" must not release the mean.
@@ -173,12 +173,12 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
     def _validation_fraction(self) -> float:
         return weight("validation_fraction", self.validation_fraction, most=0.5)
 
-    def _check_problem(self, problem: Problem) -> None:
+    def _check_joined(self, joined: Joined) -> None:
         method = self.method and method_class(self.method)
         reads_s = (self.model_settings or {}).get("encoder_sees_sensitive")
         if reads_s is None:
             reads_s = method and method.encoder_sees_sensitive
-        if reads_s and not problem.holds_sensitive:
+        if reads_s and not joined.holds_sensitive:
             raise FunckError(
                 "This encoder reads s after training too. Pass X as a "
                 "DataFrame that has the columns of sensitive_features, or use a method whose "

@@ -7,13 +7,13 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from funck_tf.data.columns import Target
 from funck_tf.data.matching import match
 from funck_tf.data.messages import quoted
-from funck_tf.data.values import category_codes
+from funck_tf.data.spelling import category_codes
+from funck_tf.data.target import Target
 from funck_tf.errors import FunckError
 from funck_tf.models import InvariantModel
-from funck_tf.sklearn import inputs
+from funck_tf.sklearn import arguments
 from funck_tf.sklearn.base import InvariantEstimator
 
 
@@ -48,7 +48,7 @@ class InvariantClassifier(ClassifierMixin, InvariantEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label."""
         predicted = self.predict(X)
-        labelled, known = inputs.known_labels(inputs.read_labels(y, len(predicted)))
+        labelled, known = arguments.known_labels(arguments.read_labels(y, len(predicted)))
         if not labelled.any():
             raise FunckError("No row of y has a label, so there is no accuracy. Pass some that do.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
@@ -60,9 +60,9 @@ class InvariantClassifier(ClassifierMixin, InvariantEstimator):
                 "InvariantClassifier requires y to be passed, but the target y is None. Without "
                 "labels, use InvariantTransformer."
             )
-        labels = inputs.read_labels(y, rows)
-        inputs.check_classes(labels, "Put them into bins first.")
-        classes = np.unique(inputs.known_labels(labels)[1])
+        labels = arguments.read_labels(y, rows)
+        arguments.check_classes(labels, "Put them into bins first.")
+        classes = np.unique(arguments.known_labels(labels)[1])
         merged = pd.Series(category_codes(pd.Series(classes))).duplicated(keep=False).to_numpy()
         if merged.any():
             raise FunckError(

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from funck_tf.data.cells import distinct
-from funck_tf.data.values import to_text
-from funck_tf.sklearn.inputs import Features
+from funck_tf.data.parsing.distinct import distinct
+from funck_tf.data.spelling import to_text
+from funck_tf.sklearn.arguments import Features
 
 # With fewer rows for each sensitive value, a column could follow them by chance.
 _ROWS_A_VALUE = 10

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from funck_tf.methods import method_class
 from funck_tf.models import CPF
-from funck_tf.sklearn import inputs
+from funck_tf.sklearn import arguments
 from funck_tf.sklearn.base import InvariantEstimator
 
 
@@ -44,8 +44,8 @@ class InvariantTransformer(TransformerMixin, InvariantEstimator):
         is_unsupervised = self.beta == 0 or method_class(self.method or "cpfsi") is CPF
         if y is None or is_unsupervised:
             return None
-        labels = inputs.read_labels(y, rows)
-        inputs.check_classes(labels, "Put them into bins, or use method='cpf', which ignores y.")
+        labels = arguments.read_labels(y, rows)
+        arguments.check_classes(labels, "Put them into bins, or use method='cpf', which ignores y.")
         return labels
 
     def __sklearn_tags__(self) -> Tags:

@@ -75,7 +75,7 @@ def test_train_writes_the_model_the_report_and_the_export_without_log_noise(trai
 
 
 def test_encode_gives_pythons_draw_whatever_the_chunks(model, people, tmp_path, monkeypatch):
-    monkeypatch.setattr("funck_tf.cli.inputs.read_chunks", partial(read_chunks, rows=250))
+    monkeypatch.setattr("funck_tf.cli.sources.read_chunks", partial(read_chunks, rows=250))
     expected = funck.load_model(model).encode(people, seed=3)
     for name, read in (("z.csv", pd.read_csv), ("z.parquet", pd.read_parquet)):
         assert run("encode", model, people, "--out", tmp_path / name, "--seed", 3) == 0

@@ -4,8 +4,11 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from funck_tf.data.columns import UNKNOWN, Categorical, Numeric, Sensitive, SensitiveColumn, Target
+from funck_tf.data.columns import Categorical, Numeric
+from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.sensitive import Sensitive, SensitiveColumn
 from funck_tf.data.table import Table
+from funck_tf.data.target import Target
 from funck_tf.errors import FunckError, FunckWarning
 
 

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from funck_tf.data.columns import UNKNOWN, Categorical, Numeric
-from funck_tf.data.limits import MAX_CATEGORIES, MAX_COLUMNS
+from funck_tf.data.capacity import MAX_CATEGORIES, MAX_COLUMNS
+from funck_tf.data.columns import Categorical, Numeric
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning

@@ -6,9 +6,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from funck_tf.data.reading import grid, json_lines, read_chunks, read_table
+from funck_tf.data.parsing.numbers import to_numbers
+from funck_tf.data.reading import body, json_lines, read_chunks, read_table
 from funck_tf.data.schema import Schema
-from funck_tf.data.values import to_numbers
 from funck_tf.errors import FunckError, FunckWarning
 
 pytestmark = pytest.mark.filterwarnings("error::funck_tf.errors.FunckWarning")
@@ -199,7 +199,7 @@ def test_a_wrong_path_gets_a_suggestion(tmp_path):
 
 @pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
 def test_the_last_row_decides_how_the_first_chunk_is_read(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(grid, "CELLS_A_BLOCK", 12)
+    monkeypatch.setattr(body, "CELLS_A_BLOCK", 12)
     monkeypatch.setattr(json_lines, "_RECORDS_A_BLOCK", 3)
     early = {"pay": "1.234", "day": "01/02/2024", "code": "7", "n": 1}
     late = {"pay": "0,5", "day": "31/01/2024", "code": "007", "n": None}

@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from funck_tf.data.columns import Categorical, Numeric, Sensitive, SensitiveColumn, Target
+from funck_tf.data.columns import Categorical, Numeric
 from funck_tf.data.schema import Schema
+from funck_tf.data.sensitive import Sensitive, SensitiveColumn
+from funck_tf.data.target import Target
 from funck_tf.errors import FunckError
 
 # Saved models hold this format. Add a file for a new version, and keep this one loading.

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from funck_tf.data.columns import Categorical, Numeric, Sensitive, SensitiveColumn, Target
+from funck_tf.data.columns import Categorical, Numeric
 from funck_tf.data.schema import Schema
+from funck_tf.data.sensitive import Sensitive, SensitiveColumn
+from funck_tf.data.target import Target
 from funck_tf.errors import FunckError
 from funck_tf.evaluation import Report, audit, probes
 from funck_tf.evaluation.figures import Figures

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import funck_tf as funck
-from funck_tf.data.values import category_key
+from funck_tf.data.spelling import category_key
 from funck_tf.layers.distributions import CategoricalColumns, tfd
 from funck_tf.layers.lookup import CategoryLookup
 from funck_tf.layers.preprocessing import feature_matrix, feature_slices, original_units

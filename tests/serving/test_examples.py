@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from funck_tf.serving.examples import ExampleParser
-from funck_tf.serving.inputs import Input
+from funck_tf.serving.request import Input
 
 NAN = np.nan
 INPUTS = [

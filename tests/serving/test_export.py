@@ -12,8 +12,8 @@ from funck_tf.cli import main
 from funck_tf.model_file import latent_space
 from funck_tf.serving import blessing, card, succession
 from funck_tf.serving.export import export_saved_model
-from funck_tf.serving.inputs import Input, served_inputs
 from funck_tf.serving.manifest import CARD_FILE, REPORT_FILE, Manifest
+from funck_tf.serving.request import Input, served_inputs
 
 KEY = "a key of the tests, long enough"
 STORED = Path(__file__).with_name("version_v1")

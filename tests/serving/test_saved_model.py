@@ -12,8 +12,8 @@ from funck_tf.methods import CLASS_NAMES, method_class
 from funck_tf.serving import session, validation
 from funck_tf.serving.examples import to_examples
 from funck_tf.serving.export import write_version
-from funck_tf.serving.inputs import read_feeds
 from funck_tf.serving.manifest import Manifest
+from funck_tf.serving.request import read_feeds
 
 KEY = "a key of the tests, long enough"
 REPEATS = 512

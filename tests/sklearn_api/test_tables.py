@@ -7,11 +7,12 @@ import pytest
 from scipy import sparse
 
 from funck_tf import FunckWarning
-from funck_tf.data.columns import UNKNOWN, Categorical, Numeric
-from funck_tf.sklearn import InvariantTransformer, inputs
+from funck_tf.data.columns import Categorical, Numeric
+from funck_tf.data.matching import UNKNOWN
+from funck_tf.sklearn import InvariantTransformer, arguments
 from funck_tf.sklearn.copies import find_copies
-from funck_tf.sklearn.tables import problem_of
-from funck_tf.sklearn.training import held_out
+from funck_tf.sklearn.fitting import held_out
+from funck_tf.sklearn.joining import join
 
 ROWS = 60
 NOISE = np.random.default_rng(0).normal(size=ROWS)
@@ -19,8 +20,8 @@ GROUP = np.arange(ROWS) % 3
 
 
 def problem(X, s, **settings):
-    features = inputs.read_features(InvariantTransformer(), X, reset=True)
-    return problem_of(features, None, inputs.read_sensitive(s, ROWS), settings)
+    features = arguments.read_features(InvariantTransformer(), X, reset=True)
+    return join(features, None, arguments.read_sensitive(s, ROWS), settings)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
@@ -87,9 +88,9 @@ def test_a_list_of_rows_keeps_its_numbers_and_its_text():
     ],
 )
 def test_empty_labels_are_unlabelled(y, kind):
-    labels = inputs.read_labels(y, 3)
-    inputs.check_classes(labels, "")
-    labelled, known = inputs.known_labels(labels)
+    labels = arguments.read_labels(y, 3)
+    arguments.check_classes(labels, "")
+    labelled, known = arguments.known_labels(labels)
     assert (labelled.tolist(), known.dtype.kind) == ([True, False, True], kind)
 
 

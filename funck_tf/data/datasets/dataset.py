@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.columns import Label
 from funck_tf.data.splits import split
+from funck_tf.data.target import Label
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

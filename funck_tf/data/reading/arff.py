@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from funck_tf.data.reading.grid import Grid
+from funck_tf.data.reading.body import Body
 from funck_tf.data.reading.header import Row
 from funck_tf.data.reading.source import Source
 from funck_tf.data.reading.text import TextFile
@@ -23,9 +23,9 @@ def open_arff(file: TextFile) -> Source:
             break
     else:
         raise FunckError(f"{file.path} is not a whole ARFF file: it lacks @attribute or @data.")
-    grid = Grid(file.path, list(types), header_end=data_line, footer_rows=0, is_text=True)
+    body = Body(file.path, list(types), header_end=data_line, footer_rows=0, is_text=True)
     nominal = frozenset(name for name, kind in types.items() if kind.startswith("{"))
-    return Source(lambda: grid.blocks(_rows(file)), nominal)
+    return Source(lambda: body.blocks(_rows(file)), nominal)
 
 
 def _lines(file: TextFile) -> Iterator[tuple[int, str]]:

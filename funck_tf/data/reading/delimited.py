@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from funck_tf.data.messages import option
-from funck_tf.data.reading.grid import Grid
+from funck_tf.data.reading.body import Body
 from funck_tf.data.reading.header import HEAD_ROWS, Row
 from funck_tf.data.reading.options import ReadOptions
 from funck_tf.data.reading.source import Source
@@ -27,7 +27,7 @@ def open_delimited(file: TextFile, options: ReadOptions) -> Source:
     def rows() -> Iterator[Row]:
         return (row for row in _rows(file, separator) if not (hint and row[0] == 1))
 
-    grid = Grid.locate(
+    body = Body.locate(
         file.path,
         rows(),
         header_row=options.get("header_row"),
@@ -35,7 +35,7 @@ def open_delimited(file: TextFile, options: ReadOptions) -> Source:
         is_text=True,
     )
     # Spreadsheets write semicolons where the comma is the decimal mark.
-    return Source(lambda: grid.blocks(rows()), usual_decimal=None if separator == ";" else ".")
+    return Source(lambda: body.blocks(rows()), usual_decimal=None if separator == ";" else ".")
 
 
 def _rows(file: TextFile, separator: str) -> Iterator[Row]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from funck_tf.data.messages import option, quoted
+from funck_tf.data.reading.body import Body
 from funck_tf.data.reading.files import open_bytes
-from funck_tf.data.reading.grid import Grid
 from funck_tf.data.reading.header import HEAD_ROWS, Row, filled
 from funck_tf.data.reading.options import ReadOptions
 from funck_tf.data.reading.source import Source
@@ -27,14 +27,14 @@ def open_excel(path: Path, options: ReadOptions) -> Source:
             rows = _rows(_choose_sheet(path, book, options.get("sheet")))
         except (KeyError, SyntaxError) as error:
             raise FunckError(f"{path} is not a whole Excel workbook: {error}") from error
-    grid = Grid.locate(
+    body = Body.locate(
         path,
         rows,
         header_row=options.get("header_row"),
         footer_rows=options.get("footer_rows"),
         is_text=False,
     )
-    return Source(lambda: grid.blocks(rows))
+    return Source(lambda: body.blocks(rows))
 
 
 def _choose_sheet(path: Path, book: Any, name: str | None) -> Any:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
-from funck_tf.data.dates import DATE_ORDERS
-from funck_tf.data.numerals import DECIMAL_MARKS
+from funck_tf.data.parsing.dates import DATE_ORDERS
+from funck_tf.data.parsing.numbers import DECIMAL_MARKS
 from funck_tf.errors import FunckError, check_choice
 from funck_tf.options import whole_number
 

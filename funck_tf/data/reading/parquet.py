@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from funck_tf.data.reading.body import CELLS_A_BLOCK
 from funck_tf.data.reading.files import open_bytes
-from funck_tf.data.reading.grid import CELLS_A_BLOCK
 from funck_tf.data.reading.source import Source
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funck_tf.data.cells import Parsed, parse
-from funck_tf.data.dates import DATE_ORDERS, from_days, parse_dates
-from funck_tf.data.numerals import (
+from funck_tf.data.parsing.dates import DATE_ORDERS, from_days, parse_dates
+from funck_tf.data.parsing.distinct import Parsed, parse
+from funck_tf.data.parsing.numbers import (
     DECIMAL_MARKS,
     decimal_in_doubt,
     has_codes,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.probes import classify, regress
 from funck_tf.models import InvariantModel

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import norm
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics
 
 # A group with fewer rows than this is not judged on them.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from funck_tf.data.batches import Batch
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.sample import subsample
 from funck_tf.layers.noise import derive_seed

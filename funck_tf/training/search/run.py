@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from funck_tf import options
 from funck_tf.data.batches import BatchPlan
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
@@ -20,10 +20,10 @@ from funck_tf.methods import WEIGHT_RANGES, method_class
 from funck_tf.models import CPF, InvariantModel, feeds, fitting, streams
 from funck_tf.training import threads
 from funck_tf.training.search import annealing
+from funck_tf.training.search.blueprint import Blend, Blueprint
 from funck_tf.training.search.choice import Candidate, choose
 from funck_tf.training.search.goal import MAX_ATTACKER_AUC, MAX_GAP, Goal, check_request
 from funck_tf.training.search.judging import Judge
-from funck_tf.training.search.recipes import Blend, Recipe
 from funck_tf.training.search.result import SearchResult
 from funck_tf.training.search.rows import JudgedRows
 
@@ -83,12 +83,12 @@ def search(
     largest_pool = max(labels, len(table) - labels, 1)
     size = annealing.even_batch_size(largest_pool, options.whole_number("batch_size", batch_size))
     boost = max(min(size, len(table) - labels) / min(size, labels), 1) if labels else 1
-    recipe = Recipe(chosen, schema, labels, boost, bool(min_fidelity) or not target, settings)
-    template = recipe.build(recipe.blends[0], recipe.first_window, 1)
+    blueprint = Blueprint(chosen, schema, labels, boost, bool(min_fidelity) or not target, settings)
+    template = blueprint.build(blueprint.blends[0], blueprint.first_window, 1)
     plan = fitting.training_plan(template, table, batch_size=size)
     rows = JudgedRows(template, plan.rows, feeds.table_rows(template, validation))
     tracks = _Tracks(
-        recipe,
+        blueprint,
         plan,
         Judge(rows, goal),
         options.whole_number("epochs", epochs),
@@ -104,14 +104,14 @@ def search(
 class _Tracks:
     """A track narrows in on the limits for one blend, with a stack of three in each round."""
 
-    recipe: Recipe
+    blueprint: Blueprint
     plan: BatchPlan
     judge: Judge
     epochs: int
     learning_rate: float
 
     def run(self, verbose: bool) -> list[Candidate]:
-        jobs = {k: partial(self._follow, blend) for k, blend in enumerate(self.recipe.blends)}
+        jobs = {k: partial(self._follow, blend) for k, blend in enumerate(self.blueprint.blends)}
         total = len(jobs) * ROUNDS
         with (
             # scikit-learn edits the warning filters, and threads can leave them changed.
@@ -134,11 +134,11 @@ class _Tracks:
         return [candidate for track in jobs for candidate in found[track]]
 
     def _follow(self, blend: Blend, on_progress: threads.OnProgress) -> list[Candidate]:
-        window, found = self.recipe.first_window, list[Candidate]()
+        window, found = self.blueprint.first_window, list[Candidate]()
         for done in range(ROUNDS + SPARE_ROUNDS):
             if done >= ROUNDS and any(v.meets_limits and v.learnt for _, v in found):
                 break
-            models = [self.recipe.build(blend, window, s) for s in window.strengths]
+            models = [self.blueprint.build(blend, window, s) for s in window.strengths]
             annealing.anneal(
                 models,
                 self.plan,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import check_choice

@@ -10,14 +10,14 @@ from funck_tf.data.messages import notify, quoted
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, suggest
+from funck_tf.sklearn.arguments import Features, with_names
 from funck_tf.sklearn.copies import find_copies, is_identical
-from funck_tf.sklearn.inputs import Features, with_names
 
 BLOCK = "x"
 SCHEMA_SETTINGS = ("ignore", "kinds", "cuts", "positive")
 
 
-class Problem(NamedTuple):
+class Joined(NamedTuple):
     """What `fit` was given, in the terms of the rest of the package."""
 
     table: Table
@@ -28,12 +28,12 @@ class Problem(NamedTuple):
     holds_sensitive: bool
 
 
-def problem_of(
+def join(
     features: Features,
     labels: pd.Series | None,
     sensitive: list[pd.Series],
     settings: Mapping[str, Any],
-) -> Problem:
+) -> Joined:
     for name in settings:
         if name not in SCHEMA_SETTINGS:
             raise FunckError(f"schema_settings has no {name!r}. {suggest(name, SCHEMA_SETTINGS)}")
@@ -52,7 +52,7 @@ def problem_of(
         target = _free_name(table, labels.name, "target")
         table = table.with_column(target, labels)
     schema = Schema.infer(table, target=target, sensitive=names, **settings)
-    return Problem(table, schema, block_columns, holds_sensitive=names == twins)
+    return Joined(table, schema, block_columns, holds_sensitive=names == twins)
 
 
 def feature_table(features: Features, block_columns: np.ndarray | None) -> Table:

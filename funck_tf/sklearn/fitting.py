@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.columns import UNKNOWN
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.layers.noise import derive_seed
 from funck_tf.models import InvariantModel, fitting
 from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, weight, whole_number
-from funck_tf.sklearn.tables import Problem
+from funck_tf.sklearn.joining import Joined
 from funck_tf.training.schedule import train
 from funck_tf.training.search.result import SearchResult
 from funck_tf.training.search.run import search
@@ -37,15 +37,15 @@ class Schedule:
 
 
 def train_model(
-    model: InvariantModel, problem: Problem, schedule: Schedule, validation_fraction: float
+    model: InvariantModel, joined: Joined, schedule: Schedule, validation_fraction: float
 ) -> None:
-    labels = _label_codes(problem)
+    labels = _label_codes(joined)
     held = held_out(labels, validation_fraction, model.options.seed)
     if (held & (labels != UNKNOWN)).sum() < FEWEST_VALIDATION_LABELS:
         # Without a decoder, the loss of unlabelled rows would favour an empty z.
         held &= (labels == UNKNOWN) & (model.decoder is not None)
-    training = problem.table.take(np.flatnonzero(~held))
-    validation = problem.table.take(np.flatnonzero(held)) if held.any() else training
+    training = joined.table.take(np.flatnonzero(~held))
+    validation = joined.table.take(np.flatnonzero(held)) if held.any() else training
 
     if not is_stackable(model):
         train(model, training, validation_data=validation, verbose=0, **asdict(schedule))
@@ -66,18 +66,18 @@ def train_model(
 
 
 def search_model(
-    problem: Problem,
+    joined: Joined,
     validation_fraction: float,
     settings: Mapping[str, Any],
 ) -> SearchResult:
-    held = held_out(_label_codes(problem), validation_fraction, settings["seed"])
+    held = held_out(_label_codes(joined), validation_fraction, settings["seed"])
     if not held.any():
         raise FunckError(
             f"A search judges on held-out rows, and validation_fraction={validation_fraction} of "
             f"{len(held):,} rows leaves none. Raise it, or pass more rows."
         )
-    training, validation = (problem.table.take(np.flatnonzero(rows)) for rows in (~held, held))
-    return search(problem.schema, training, validation_data=validation, verbose=False, **settings)
+    training, validation = (joined.table.take(np.flatnonzero(rows)) for rows in (~held, held))
+    return search(joined.schema, training, validation_data=validation, verbose=False, **settings)
 
 
 def held_out(labels: np.ndarray, fraction: float, seed: int) -> np.ndarray:
@@ -89,6 +89,6 @@ def held_out(labels: np.ndarray, fraction: float, seed: int) -> np.ndarray:
     return held
 
 
-def _label_codes(problem: Problem) -> np.ndarray:
-    target = problem.schema.target
-    return target.codes(problem.table) if target else np.full(len(problem.table), UNKNOWN)
+def _label_codes(joined: Joined) -> np.ndarray:
+    target = joined.schema.target
+    return target.codes(joined.table) if target else np.full(len(joined.table), UNKNOWN)

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from funck_tf.data.capacity import MAX_CATEGORIES, MAX_INPUTS
 from funck_tf.data.columns import Categorical, Numeric, NumericKind
-from funck_tf.data.inference.kinds import FEW_VALUES, Unusable, detect_kind
-from funck_tf.data.inference.notes import Notes
-from funck_tf.data.inference.scaling import heavy_tail, moments
-from funck_tf.data.inference.vocabulary import count_categories, in_order
-from funck_tf.data.limits import MAX_CATEGORIES, MAX_INPUTS
+from funck_tf.data.infer.kinds import FEW_VALUES, Unusable, detect_kind
+from funck_tf.data.infer.notes import Notes
+from funck_tf.data.infer.scaling import heavy_tail, moments
+from funck_tf.data.infer.vocabulary import count_categories, in_order
 from funck_tf.data.messages import option, quoted
+from funck_tf.data.parsing.numbers import to_numbers
 from funck_tf.data.table import Table
-from funck_tf.data.values import to_numbers
 from funck_tf.errors import FunckError
 
 

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from funck_tf.data.dates import from_days
-from funck_tf.data.values import to_days, to_numbers, to_text
+from funck_tf.data.parsing.dates import from_days, to_days
+from funck_tf.data.parsing.numbers import to_numbers
+from funck_tf.data.spelling import to_text
 from funck_tf.errors import FunckError
 
 quick = settings(derandomize=True, max_examples=25, deadline=None, database=None)

@@ -6,12 +6,13 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.cells import distinct, distinct_rows
-from funck_tf.data.columns import UNKNOWN, Sensitive, SensitiveColumn
-from funck_tf.data.inference.notes import Notes
-from funck_tf.data.inference.vocabulary import count_categories, in_order, note_doubtful_values
-from funck_tf.data.limits import MAX_GROUPS
+from funck_tf.data.capacity import MAX_GROUPS
+from funck_tf.data.infer.notes import Notes
+from funck_tf.data.infer.vocabulary import count_categories, in_order, note_doubtful_values
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import option, quoted
+from funck_tf.data.parsing.distinct import distinct, distinct_rows
+from funck_tf.data.sensitive import Sensitive, SensitiveColumn
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 

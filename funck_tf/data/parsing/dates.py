@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funck_tf.data.cells import Parsed, parse, to_floats
 from funck_tf.data.messages import bad_cells, option
+from funck_tf.data.parsing.distinct import Parsed, parse, to_floats
 
 DATE_ORDERS = ("dmy", "mdy")
 
@@ -88,3 +88,12 @@ def _from_object(value: Any) -> float:
     if not isinstance(value, datetime.date | np.datetime64):
         return np.nan
     return float(_days(np.asarray(pd.Timestamp(value).to_datetime64())))
+
+
+def to_days(cells: pd.Series) -> np.ndarray:
+    """Dates as float64 days since 1970, with NaN for a missing cell."""
+    days, bad = likeliest_dates(cells)
+    if bad.any():
+        remedy = "Write them like 2024-01-31, not as serial numbers or with two-digit years."
+        raise bad_cells(cells, bad, "must hold dates", remedy)
+    return days

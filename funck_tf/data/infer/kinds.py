@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.cells import Parsed, distinct
-from funck_tf.data.dates import likeliest_dates
-from funck_tf.data.inference.notes import Notes
+from funck_tf.data.infer.notes import Notes
 from funck_tf.data.messages import bad_cells, option, quoted
-from funck_tf.data.numerals import has_codes, likeliest_numbers
-from funck_tf.data.values import distinct_texts
+from funck_tf.data.parsing.dates import likeliest_dates
+from funck_tf.data.parsing.distinct import Parsed, distinct
+from funck_tf.data.parsing.numbers import has_codes, likeliest_numbers
+from funck_tf.data.spelling import distinct_texts
 
 # Up to this many different values could be codes for categories.
 FEW_VALUES = 20

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from funck_tf.data.columns import Categorical, Numeric, SensitiveColumn
+from funck_tf.data.columns import Categorical, Numeric
 from funck_tf.data.schema import Schema
+from funck_tf.data.sensitive import SensitiveColumn
+from funck_tf.data.spelling import to_text
 from funck_tf.data.table import Table
-from funck_tf.data.values import to_text
 from funck_tf.errors import FunckError
 
 if TYPE_CHECKING:

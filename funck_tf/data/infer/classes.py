@@ -5,20 +5,20 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.cells import distinct
-from funck_tf.data.columns import Label, Target
-from funck_tf.data.inference.notes import Notes
-from funck_tf.data.inference.vocabulary import (
+from funck_tf.data.capacity import MAX_CLASSES
+from funck_tf.data.infer.notes import Notes
+from funck_tf.data.infer.vocabulary import (
     count_categories,
     in_order,
     is_numeral,
     note_doubtful_values,
 )
-from funck_tf.data.limits import MAX_CLASSES
 from funck_tf.data.matching import match
 from funck_tf.data.messages import option, quoted
+from funck_tf.data.parsing.distinct import distinct
+from funck_tf.data.spelling import loose_key, to_text
 from funck_tf.data.table import Table
-from funck_tf.data.values import loose_key, to_text
+from funck_tf.data.target import Label, Target
 from funck_tf.errors import FunckError, suggest
 
 _POSITIVE_WORDS = ("true", "yes", "positive", "pos", "y", "t")

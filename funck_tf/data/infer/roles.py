@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funck_tf.data.capacity import MAX_COLUMNS
 from funck_tf.data.columns import KINDS
-from funck_tf.data.limits import MAX_COLUMNS
 from funck_tf.data.messages import option
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, suggest

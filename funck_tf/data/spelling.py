@@ -1,4 +1,4 @@
-"""Turn the cells of a column into numbers or category text."""
+"""The text of names and categories, and when two spellings mean the same."""
 
 import datetime
 import re
@@ -7,13 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from funck_tf.data.cells import distinct
-from funck_tf.data.dates import likeliest_dates
-from funck_tf.data.messages import bad_cells
-from funck_tf.data.numerals import likeliest_numbers
-from funck_tf.errors import FunckError
+from funck_tf.data.parsing.distinct import distinct
 
 # "1.0" and "1" are one category. Python and TensorFlow (RE2) read this pattern alike.
 WHOLE_NUMBER = r"^(-?[0-9]+)\.0+$"
@@ -57,30 +52,6 @@ def category_codes(cells: pd.Series) -> np.ndarray:
     """A code for each cell, equal for two spellings of one category, and -1 for a missing cell."""
     rows, texts = distinct_texts(cells)
     return pd.factorize(np.array([loose_key(text) or None for text in texts], object))[0][rows]
-
-
-def to_numbers(cells: Any) -> np.ndarray:
-    """A float64 array of the same shape, with NaN for a missing cell."""
-    if sparse.issparse(cells):
-        cells = cells.toarray()
-    if not isinstance(cells, pd.Series):
-        try:
-            return np.asarray(cells, np.float64)
-        except (TypeError, ValueError) as error:
-            raise FunckError(f"A block of features must hold only numbers: {error}.") from error
-    numbers, bad = likeliest_numbers(cells)
-    if bad.any():
-        raise bad_cells(cells, bad, "must hold numbers", "Correct or empty these cells.")
-    return numbers
-
-
-def to_days(cells: pd.Series) -> np.ndarray:
-    """Dates as float64 days since 1970, with NaN for a missing cell."""
-    days, bad = likeliest_dates(cells)
-    if bad.any():
-        remedy = "Write them like 2024-01-31, not as serial numbers or with two-digit years."
-        raise bad_cells(cells, bad, "must hold dates", remedy)
-    return days
 
 
 def _text(value: Any) -> str:

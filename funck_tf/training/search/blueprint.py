@@ -36,7 +36,7 @@ _EXTRA_LABELS = 500
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Blueprint:
     """`keeps_features` asks for a z that rebuilds x; without it, z serves the target alone.
 
     `label_boost` is the factor by which a mixed batch multiplies the loss of its labelled rows.

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
-from funck_tf.data.cells import Parsed, distinct, parse, to_floats
 from funck_tf.data.messages import bad_cells, option
+from funck_tf.data.parsing.distinct import Parsed, distinct, parse, to_floats
 from funck_tf.errors import FunckError
 
 DECIMAL_MARKS = (".", ",")
@@ -89,3 +90,18 @@ def _from_object(value: Any) -> float:
     if isinstance(value, pd.Timedelta):
         return value / pd.Timedelta(days=1)
     return float(value) if isinstance(value, numbers.Real | Decimal | np.bool_) else np.nan
+
+
+def to_numbers(cells: Any) -> np.ndarray:
+    """A float64 array of the same shape, with NaN for a missing cell."""
+    if sparse.issparse(cells):
+        cells = cells.toarray()
+    if not isinstance(cells, pd.Series):
+        try:
+            return np.asarray(cells, np.float64)
+        except (TypeError, ValueError) as error:
+            raise FunckError(f"A block of features must hold only numbers: {error}.") from error
+    numbers, bad = likeliest_numbers(cells)
+    if bad.any():
+        raise bad_cells(cells, bad, "must hold numbers", "Correct or empty these cells.")
+    return numbers

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from funck_tf.data.values import to_text
+from funck_tf.data.spelling import to_text
 from funck_tf.errors import FunckError
 
 # A DataFrame whose columns have names, or a matrix of numbers: a 2-D array or a CSR array.

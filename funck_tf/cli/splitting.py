@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from funck_tf.cli import console, inputs
+from funck_tf.cli import console, sources
 from funck_tf.data.datasets import Dataset
 from funck_tf.data.schema import Schema
 from funck_tf.data.splits import split
@@ -23,7 +23,7 @@ _ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts")
 
 
 @dataclass(frozen=True)
-class Problem:
+class SplitTable:
     schema: Schema
     train: pd.DataFrame
     validation: pd.DataFrame
@@ -37,7 +37,7 @@ class Problem:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help=inputs.DATA_HELP)
+    parser.add_argument("data", metavar="DATA", help=sources.DATA_HELP)
     group = parser.add_argument_group("columns (a known data set has its own target and s)")
     group.add_argument("--target", metavar="COL", help="the label; an empty cell is unlabelled")
     group.add_argument(
@@ -62,12 +62,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--schema", metavar="FILE", type=Path, help="a run's schema.json, perhaps edited"
     )
-    inputs.add_reading_options(parser)
+    sources.add_reading_options(parser)
 
 
-def load(arguments: Namespace) -> Problem:
+def load(arguments: Namespace) -> SplitTable:
     """Split the rows 18:2:5, and fit the schema on the training part."""
-    frame, known = inputs.open_data(arguments, arguments.data)
+    frame, known = sources.open_data(arguments, arguments.data)
     schema = _given_schema(arguments)
     roles = _roles(arguments, known) if schema is None else {}
     if known:
@@ -79,7 +79,7 @@ def load(arguments: Namespace) -> Problem:
     # A bad cell among the held-out rows should stop us now, not after training.
     for part in parts:
         check_cells(schema, part)
-    return Problem(schema, *parts, arguments.data, known)
+    return SplitTable(schema, *parts, arguments.data, known)
 
 
 def unseen_rows(

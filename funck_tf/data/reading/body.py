@@ -30,7 +30,7 @@ _TOTAL_WORDS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
 
 
 @dataclass(frozen=True)
-class Grid:
+class Body:
     """Where the table sits among a file's rows."""
 
     path: Path
@@ -48,7 +48,7 @@ class Grid:
         header_row: int | None,
         footer_rows: int | None,
         is_text: bool,
-    ) -> "Grid":
+    ) -> "Body":
         below = (row for row in rows if row[0] >= (header_row or 0) and filled(row))
         head = list(islice(below, HEAD_ROWS))
         if not head:

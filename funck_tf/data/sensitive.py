@@ -1,0 +1,154 @@
+"""The attribute to hide: its groups, where they are compared, and how a network is given it."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from funck_tf.data.matching import UNKNOWN, match, notify_if_mostly_unseen
+from funck_tf.data.messages import notify
+from funck_tf.data.parsing.distinct import distinct_rows
+from funck_tf.data.parsing.numbers import to_numbers
+from funck_tf.data.table import Table
+from funck_tf.data.target import Target
+from funck_tf.options import Fairness
+
+INTERVENTIONS = ("observed", "half", "flip")
+
+
+@dataclass(frozen=True)
+class SensitiveColumn:
+    """A column of s. With `cuts` it holds numbers; x is in category `sum(x >= cuts)`."""
+
+    name: str
+    categories: tuple[str, ...]
+    cuts: tuple[float, ...] = ()
+
+    def read(self, table: Table) -> np.ndarray:
+        """float64 if the column is cut, and text in the schema's spelling otherwise."""
+        if self.cuts:
+            return to_numbers(table.series(self.name))
+        codes, names = self.observed(table)
+        notify_if_mostly_unseen(self.name, self.categories, codes, names)
+        return np.array([*names, ""], object)[codes]
+
+    def observed(self, table: Table) -> tuple[np.ndarray, list[str]]:
+        """Each row's category code, and the categories: the listed ones, then any new ones."""
+        if not self.cuts:
+            return match(table.series(self.name), self.categories)
+        numbers = self.read(table)
+        codes = np.searchsorted(self.cuts, numbers, side="right")
+        return np.where(np.isnan(numbers), UNKNOWN, codes), list(self.categories)
+
+
+@dataclass(frozen=True)
+class Sensitive:
+    """The sensitive attribute. A group is a tuple of category indices, one for each column."""
+
+    columns: tuple[SensitiveColumn, ...]
+    groups: tuple[tuple[int, ...], ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def group_values(self) -> tuple[tuple[str, ...], ...]:
+        """Each group as its category in each column."""
+        return tuple(
+            tuple(column.categories[i] for column, i in zip(self.columns, group, strict=True))
+            for group in self.groups
+        )
+
+    @property
+    def group_names(self) -> list[str]:
+        return [_group_name(list(values)) for values in self.group_values]
+
+    @property
+    def group_count(self) -> int:
+        return len(self.groups)
+
+    @property
+    def condition_width(self) -> int:
+        """How many inputs s adds to a network: one 0/1 column for two groups, one-hot for more."""
+        return 1 if self.group_count == 2 else self.group_count
+
+    def conditions(self, intervention: str = "observed") -> np.ndarray:
+        """What a network is given for each group, and last for a row of unknown group.
+
+        "half" is the even mix of all groups, which an unknown group always gets. "flip" is the
+        even mix of the other groups.
+        """
+        count = self.group_count
+        own, even = np.eye(count), np.full((count, count), 1 / count)
+        chosen = {"observed": own, "half": even, "flip": (1 - own) / (count - 1)}[intervention]
+        return np.vstack([chosen, even[0]])[:, -self.condition_width :].astype(np.float32)
+
+    def strata(self, fairness: Fairness, target: Target | None) -> "Strata":
+        """The sets of rows within which this notion of fairness has the groups match."""
+        classes = target.width if target else 0
+        by_label = {"parity": [0] * (classes + 1), "equalized_odds": [*range(classes), UNKNOWN]}
+        return Strata(tuple(by_label[fairness]), self.group_count)
+
+    def notify_of_unknown_groups(self, unknown: int, rows: int) -> None:
+        if unknown:
+            notify(
+                f"{unknown:,} of {rows:,} rows have an empty or unknown value of "
+                f"{', '.join(self.names)}. They are kept, with s as an even mix "
+                "of the groups, and count in no comparison between groups."
+            )
+
+    def observed_groups(self, table: Table) -> tuple[np.ndarray, list[str]]:
+        """Each row's group code and the groups' distinct names, for reports.
+
+        The schema's groups come first, then those first seen in `table`. A row with a missing
+        cell has the code UNKNOWN.
+        """
+        observed = [column.observed(table) for column in self.columns]
+        cells = np.stack([codes for codes, _ in observed], axis=1)
+        complete = (cells != UNKNOWN).all(axis=1)
+        rows, found = distinct_rows(cells[complete])
+        groups = {group: code for code, group in enumerate(dict.fromkeys([*self.groups, *found]))}
+        codes = np.full(len(table), UNKNOWN, np.int32)
+        codes[complete] = np.array([groups[group] for group in found], np.int32)[rows]
+        categories = [names for _, names in observed]
+        return codes, [
+            _group_name([names[i] for names, i in zip(categories, group, strict=True)])
+            for group in groups
+        ]
+
+
+@dataclass(frozen=True)
+class Strata:
+    """Where groups are compared. A cell is one group's rows within one stratum.
+
+    `by_label` has each class's stratum, and last that of unlabelled rows. UNKNOWN is in none.
+    """
+
+    by_label: tuple[int, ...]
+    group_count: int
+
+    @property
+    def count(self) -> int:
+        return max(self.by_label) + 1
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.by_label[-1] == UNKNOWN
+
+    def of(self, labels: np.ndarray) -> np.ndarray:
+        """Each row's stratum."""
+        return np.take(self.by_label, labels)
+
+    def cells(self, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Each row's cell, counted through the groups of one stratum after another."""
+        strata = self.of(labels)
+        known = (strata != UNKNOWN) & (groups != UNKNOWN)
+        return np.where(known, strata * self.group_count + groups, UNKNOWN)
+
+
+def _group_name(values: list[str]) -> str:
+    """Quoting keeps ("a,b", "c") apart from ("a", "b,c")."""
+    if len(values) == 1:
+        return values[0]
+    return ", ".join(json.dumps(v, ensure_ascii=False) if {*v} & {*',"'} else v for v in values)
