@@ -65,7 +65,7 @@ def epoch_seconds(model: keras.Model, *data: Any, epochs: int = 8) -> float:
 def plain_epoch_seconds(schema: funck.Schema, train: pd.DataFrame) -> float:
     like, table = funck.CPFSI(schema), Table.of(train)
     x = np.concatenate([like.preprocessing(raw) for raw in like.preprocessing.read_features(table)])
-    s = like.condition(like.groups_of(table)).numpy()
+    s = like.preprocessing.condition(like.preprocessing.groups_of(table)).numpy()
     model = PlainCPFSI(like)
     model.compile("adam")
     seconds = epoch_seconds(model, (x, s), schema.target.codes(table))

@@ -6,6 +6,8 @@ Names load on first use, so that `funck --help` and mistakes in arguments don't 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import wrapt
+
 from funck_tf import methods
 
 if TYPE_CHECKING:
@@ -65,4 +67,5 @@ def __dir__() -> list[str]:
     return __all__
 
 
-methods.announce_to_keras()
+# So that importing the package is enough for `keras.models.load_model`, whichever comes first.
+wrapt.register_post_import_hook("funck_tf.model_file:register_stand_ins", "keras")

@@ -8,6 +8,9 @@ from typing import Any
 
 from funck_tf.errors import FunckError
 
+# Of a .keras file. It is read both with TensorFlow and without.
+MODEL_VERSION = 1
+
 
 def refuse_newer(what: object, version: int, newest: int) -> None:
     """Raise if `what`, a path or a phrase such as "This model", has a version above `newest`."""

@@ -10,18 +10,20 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
-from funck_tf.formats import refuse_newer
+from funck_tf.formats import MODEL_VERSION, refuse_newer
+from funck_tf.methods import CLASS_NAMES
 from funck_tf.outputs import StrPath
 
 if TYPE_CHECKING:
     from funck_tf.models import InvariantModel
 
-FORMAT_VERSION = 1
 _REMEDY = "Give the .keras file that `funck train` or model.save() wrote."
 
 
@@ -41,13 +43,8 @@ def stored_schema(path: StrPath) -> Schema:
         config = json.loads(archive.read("config.json"))["config"]
         if "schema" not in config:
             raise FunckError(f"{path} is a Keras model, but not one of funck-tf's. {_REMEDY}")
-        return schema_in(config)
-
-
-def schema_in(config: Mapping[str, Any]) -> Schema:
-    """The schema in a model's config, once its format is known to be readable."""
-    refuse_newer("This model", config["format_version"], FORMAT_VERSION)
-    return Schema.from_config(json.loads(config["schema"]))
+        refuse_newer("This model", config["format_version"], MODEL_VERSION)
+        return Schema.from_config(json.loads(config["schema"]))
 
 
 def latent_space(model: "InvariantModel") -> str:
@@ -66,6 +63,23 @@ def as_bytes(model: "InvariantModel") -> bytes:
         path = Path(folder, "model.keras")
         model.save(path)
         return path.read_bytes()
+
+
+def register_stand_ins(keras: ModuleType) -> None:
+    """Keras finds a stored class only in its registry, and our classes load on first use."""
+    registry = keras.saving.get_custom_objects()
+    for method, class_name in CLASS_NAMES.items():
+        registry.setdefault(f"funck_tf>{class_name}", _StandIn(method))
+
+
+@dataclass(frozen=True)
+class _StandIn:
+    method: str
+
+    def from_config(self, config: Mapping[str, Any]) -> Any:
+        from funck_tf.models import method_class
+
+        return method_class(self.method).from_config(config)
 
 
 @contextmanager

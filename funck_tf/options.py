@@ -74,10 +74,8 @@ class Options:
             object.__setattr__(self, name, value)
 
     @property
-    def compared_for(self) -> Fairness | None:
-        """What the penalties compare the groups for, or None if none of them is on."""
-        is_on = any(getattr(self, f"{term}_weight") for term in GROUP_PENALTIES)
-        return self.fairness if is_on else None
+    def compares_groups(self) -> bool:
+        return any(getattr(self, f"{term}_weight") for term in GROUP_PENALTIES)
 
 
 def weight(

@@ -15,7 +15,7 @@ from tfx.utils import io_utils
 
 import funck_tf as funck
 from funck_tf.data.columns import Numeric
-from funck_tf.methods import method_class
+from funck_tf.models import method_class
 from funck_tf.options import MAX_EPOCHS
 
 VALIDATION_SHARE = 0.1

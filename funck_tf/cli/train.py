@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from funck_tf.cli import console, settings, sources, splitting
 from funck_tf.cli.splitting import SplitTable
 from funck_tf.errors import FunckError
-from funck_tf.methods import CLASS_NAMES, method_class
+from funck_tf.methods import CLASS_NAMES
 from funck_tf.options import LEARNING_RATE
 from funck_tf.outputs import refuse_existing, staged
 from funck_tf.training.search.goal import SEARCHED_WEIGHTS, Goal, check_request, is_searchable
@@ -115,6 +115,7 @@ def _search(
 def _train(
     method: str, given: dict[str, Any], task: SplitTable, arguments: Namespace
 ) -> "InvariantModel":
+    from funck_tf.models import method_class
     from funck_tf.training.budget import within_label_budget
     from funck_tf.training.schedule import train
 

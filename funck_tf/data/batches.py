@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from funck_tf.data.matching import UNKNOWN
-from funck_tf.options import Fairness
+from funck_tf.data.sensitive import Strata
 
 MAX_STEPS_PER_RUN = 256
 MAX_BYTES_PER_RUN = 64 * 2**20
@@ -56,26 +56,31 @@ class BatchPlan:
     A step takes a batch of labelled rows and a batch of unlabelled ones. An epoch is one pass
     over the larger of the two pools, and the smaller is cycled. `seed=None` keeps the row order.
 
-    If penalties compare the groups, `compared_for` says how, and every step also takes some rows
+    If penalties compare the groups, `compared_in` says where, and every step also takes some rows
     of each rare group. They count in the penalties alone.
     """
 
     rows: Batch
     batch_size: int
     seed: int | None
-    compared_for: Fairness | None = None
+    compared_in: Strata | None = None
 
     @cached_property
     def steps(self) -> int:
         return -(-max(map(len, self._pools)) // self.batch_size)
 
+    def run_length(self, most_steps: int = MAX_STEPS_PER_RUN) -> int:
+        """The steps in each run: as even as can be, and within a bound on memory."""
+        slots = sum(min(self.batch_size, len(pool)) for pool in self._pools)
+        slots += sum(width for _, width in self._top_ups)
+        row_bytes = 4 * (self.rows.numbers.shape[1] + self.rows.codes.shape[1] + 5)
+        fitting = max(MAX_BYTES_PER_RUN // (row_bytes * slots), 1)
+        return -(-self.steps // -(-self.steps // min(most_steps, fitting)))
+
     def runs(self, epoch: int, most_steps: int = MAX_STEPS_PER_RUN) -> Iterator[tuple[Batch, int]]:
         """The epoch as runs of one shape, (steps, rows, ...), each with its count of real steps."""
         positions, counted, present, first_visit = self._deal(epoch)
-        row_bytes = 4 * (self.rows.numbers.shape[1] + self.rows.codes.shape[1] + 5)
-        fitting = max(MAX_BYTES_PER_RUN // (row_bytes * positions.shape[1]), 1)
-        run_count = -(-self.steps // min(most_steps, fitting))
-        length = -(-self.steps // run_count)
+        length = self.run_length(most_steps)
         for start in range(0, self.steps, length):
             steps = np.arange(start, start + length) % self.steps
             run = self.rows.take(positions[steps])
@@ -100,12 +105,9 @@ class BatchPlan:
     @cached_property
     def _top_ups(self) -> list[tuple[np.ndarray, int]]:
         """The rows of each rare group, or of each rare class in a group, and how many to add."""
-        if self.compared_for is None:
+        if self.compared_in is None:
             return []
-        cells = self.rows.group
-        if self.compared_for == "equalized_odds":
-            known = (cells != UNKNOWN) & (self.rows.label != UNKNOWN)
-            cells = np.where(known, self.rows.label * (cells.max() + 1) + cells, UNKNOWN)
+        cells = self.compared_in.cells(self.rows.label, self.rows.group)
         members = [np.flatnonzero(cells == cell) for cell in np.unique(cells[cells != UNKNOWN])]
         wanted = max(int(RARE_SHARE * self.batch_size / max(len(members), 1)), RARE_ROWS)
         chance = np.empty(len(cells))
@@ -145,6 +147,11 @@ class BatchPlan:
                 slots[:, own_slots:] = rng.permuted(slots[:, own_slots:], axis=1)
                 positions, counted = (np.take_along_axis(a, slots, 1) for a in (positions, counted))
         return [positions, counted, *masks]
+
+
+def label_boost(labelled: int, unlabelled: int, batch_size: int) -> float:
+    """The factor by which a plan's mixed batches multiply the loss of their labelled rows."""
+    return max(min(batch_size, unlabelled) / min(batch_size, labelled), 1) if labelled else 1
 
 
 def _first_in_step(positions: np.ndarray) -> np.ndarray:

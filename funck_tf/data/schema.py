@@ -1,8 +1,8 @@
 """The roles of a table's columns and the preprocessing fitted on its training rows."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,7 @@ class Schema:
 
     def get_config(self) -> dict[str, Any]:
         """The schema as plain JSON values."""
-        return schema_format.to_config(self)
+        return schema_format.to_config(asdict(self))
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Schema":
@@ -100,7 +100,18 @@ class Schema:
             raise FunckError(f"Can't load the schema {path}: {error}") from error
 
     def __repr__(self) -> str:
-        return schema_view.as_text(self)
+        return schema_view.as_text(self._columns(), self.notes)
 
     def _repr_html_(self) -> str:
-        return schema_view.as_html(self)
+        return schema_view.as_html(self._columns(), self.notes)
+
+    def _columns(self) -> Iterator[schema_view.Row]:
+        return schema_view.describe_columns(self.features, self.target, self.sensitive)
+
+
+def require_schema(taker: str, schema: Any) -> None:
+    if not isinstance(schema, Schema):
+        raise FunckError(
+            f"{taker} takes a Schema first, got {type(schema).__name__}. Make one with "
+            "Schema.infer(train, target=..., sensitive=...)."
+        )

@@ -3,9 +3,8 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from funck_tf.data.columns import KINDS, Categorical, Numeric
 from funck_tf.data.sensitive import Sensitive, SensitiveColumn
@@ -14,14 +13,12 @@ from funck_tf.data.target import Target
 from funck_tf.errors import FunckError
 from funck_tf.formats import refuse_newer
 
-if TYPE_CHECKING:
-    from funck_tf.data.schema import Schema
-
 FORMAT_VERSION = 1
 
 
-def to_config(schema: "Schema") -> dict[str, Any]:
-    config = {"format_version": FORMAT_VERSION, **json.loads(json.dumps(asdict(schema)))}
+def to_config(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """`fields` are those of a Schema, from `dataclasses.asdict`."""
+    config = {"format_version": FORMAT_VERSION, **json.loads(json.dumps(fields))}
     config["features"] = [
         {"name": entry["name"], "kind": "categorical"} | entry for entry in config["features"]
     ]

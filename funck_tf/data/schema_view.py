@@ -1,50 +1,51 @@
 """A schema as a table for people, in a terminal or a notebook."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from funck_tf.data.columns import Categorical, Numeric
 from funck_tf.data.messages import quoted
+from funck_tf.data.sensitive import Sensitive
+from funck_tf.data.target import Target
 
-if TYPE_CHECKING:
-    from funck_tf.data.schema import Schema
-
+Row = tuple[str, str, str]
 _HEADINGS = ("column", "role", "details")
 _VALUES_SHOWN = 4
 
 
-def as_text(schema: "Schema") -> str:
-    rows = [_HEADINGS, *_rows(schema)]
+def as_text(columns: Iterable[Row], notes: Sequence[str]) -> str:
+    rows = [_HEADINGS, *columns]
     name_width = max(len(name) for name, _, _ in rows)
     lines = [f"{name:{name_width}}  {role:11}  {details}".rstrip() for name, role, details in rows]
-    notes = ["", "Notes:", *(f"- {note}" for note in schema.notes)] if schema.notes else []
-    return "\n".join(lines + notes)
+    listed = ["", "Notes:", *(f"- {note}" for note in notes)] if notes else []
+    return "\n".join(lines + listed)
 
 
-def as_html(schema: "Schema") -> str:
+def as_html(columns: Iterable[Row], notes: Sequence[str]) -> str:
     def line(tag: str, cells: tuple[str, ...]) -> str:
         inner = "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells)
         return f"<tr>{inner}</tr>"
 
-    body = "".join(line("td", row) for row in _rows(schema))
-    notes = "".join(f"<li>{escape(note)}</li>" for note in schema.notes)
+    body = "".join(line("td", row) for row in columns)
+    listed = "".join(f"<li>{escape(note)}</li>" for note in notes)
     # These classes stop a notebook from typesetting the text between two dollar signs.
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<table>{line('th', _HEADINGS)}{body}</table><ul>{notes}</ul></div>"
+        f"<table>{line('th', _HEADINGS)}{body}</table><ul>{listed}</ul></div>"
     )
 
 
-def _rows(schema: "Schema") -> Iterator[tuple[str, str, str]]:
-    if target := schema.target:
+def describe_columns(
+    features: Iterable[Numeric | Categorical], target: Target | None, sensitive: Sensitive
+) -> Iterator[Row]:
+    if target:
         positive = target.categories[target.positive]
         yield target.name, "target", f"{_listing(target.categories)}; positive is {positive!r}"
-    for column in schema.sensitive.columns:
+    for column in sensitive.columns:
         yield column.name, "sensitive", _listing(column.categories)
-    for feature in schema.features:
+    for feature in features:
         if isinstance(feature, Categorical):
             other = ", and one slot for the rest" if feature.has_other else ""
             yield feature.name, "categorical", _listing(feature.categories) + other

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from funck_tf.data.messages import quoted
 from funck_tf.data.reading import read_table
-from funck_tf.data.spelling import name_key
+from funck_tf.data.spelling import name_key, to_text
 from funck_tf.errors import FunckError, suggest
 
 # A Series, or a block of features: a 2-D NumPy array or a SciPy CSR matrix.
@@ -66,6 +66,16 @@ class Table:
         if self.width(name) != 1:
             raise FunckError(f"{name!r} must be one column, got a block of {self.width(name)}.")
         return self[name].set_axis(self.index).rename(self.resolve(name))
+
+    def ids(self, name: str) -> np.ndarray:
+        """A column of record ids as text, of which none may be empty."""
+        ids, index = to_text(self.series(name)), self.index
+        if len(empty := index[ids == ""]):
+            raise FunckError(
+                f"{len(empty):,} rows have no id in {name!r}, first at {index.name or 'index'} "
+                f"{empty[0]}. They would share their noise. Give every record an id."
+            )
+        return ids
 
     def resolve(self, name: str) -> str:
         """This table's own spelling of a column name."""

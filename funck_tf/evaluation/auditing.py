@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from funck_tf.certificate import Certificate, certify
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning, check_choice
-from funck_tf.evaluation.certificate import Certificate, certify
 from funck_tf.evaluation.estimators import PROTOCOLS, Protocol
 from funck_tf.evaluation.fidelity import choose_fidelity_column
 from funck_tf.evaluation.measurements import Key, Results, fixed_predictions, run_probes

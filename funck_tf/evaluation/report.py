@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from funck_tf.certificate import Certificate
 from funck_tf.errors import FunckError, check_choice
 from funck_tf.evaluation import findings
-from funck_tf.evaluation.certificate import Certificate
 from funck_tf.evaluation.figures import Figures
 from funck_tf.formats import plain_json, refuse_newer
 from funck_tf.model_file import latent_space

@@ -1,4 +1,4 @@
-"""The trainable layers: encoders and classifiers, each a body and a linear head."""
+"""The trainable layers: encoders, each a body and a linear head."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -94,20 +94,3 @@ class PointEncoder(Network):
 
     def distribution(self, *inputs: tf.Tensor | None, training: bool = False) -> tfd.Deterministic:
         return tfd.Deterministic(self.outputs(*inputs, training=training))
-
-
-class Classifier(Network):
-    """A distribution over one-hot classes. With no hidden units it is logistic regression."""
-
-    def distribution(
-        self, *inputs: tf.Tensor | None, training: bool = False
-    ) -> tfd.OneHotCategorical:
-        return tfd.OneHotCategorical(self.outputs(*inputs, training=training), dtype=tf.float32)
-
-    def surprise(
-        self, codes: tf.Tensor, *inputs: tf.Tensor | None, training: bool = False
-    ) -> tf.Tensor:
-        """-log q(class) for each row, and 0 where the class is unknown."""
-        chosen = tf.one_hot(tf.maximum(codes, 0), self.output_width)
-        log_prob = self.distribution(*inputs, training=training).log_prob(chosen)
-        return -log_prob * tf.cast(codes >= 0, tf.float32)

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from funck_tf.layers.distributions import tfd
-
 MAX_SEED = 2**31 - 1
 
 
@@ -42,11 +40,6 @@ class Noise(NamedTuple):
         # The top 23 bits, as the centres of equal bins in (-1, 1).
         bins = tf.cast(tf.cast(tf.bitwise.right_shift(bits, 9), tf.int32), tf.float32)
         return 2**0.5 * tf.math.erfinv((bins + 0.5) / 2**22 - 1)
-
-    def draw(self, purpose: str, distribution: tfd.Distribution) -> tf.Tensor:
-        """A reparameterised draw from a Normal."""
-        mean = distribution.mean()
-        return mean + distribution.stddev() * self.normal(purpose, tf.shape(mean))
 
 
 def fresh_seed() -> tf.Tensor:

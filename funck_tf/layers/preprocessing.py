@@ -81,6 +81,11 @@ class Preprocessing(keras.layers.Layer):
         """Each row's group code."""
         return self._groups([raw[name] for name in self.schema.sensitive.names])
 
+    def condition(self, groups: Any, intervention: str = "observed") -> tf.Tensor:
+        """s as a network reads it."""
+        conditions = self.schema.sensitive.conditions(intervention)
+        return tf.gather(conditions, tf.convert_to_tensor(groups) % len(conditions))
+
     def read_features(self, table: Table) -> Iterator[dict[str, np.ndarray]]:
         """The raw feature columns of a table, a bounded number of cells at a time."""
         rows = max(CELLS_PER_CHUNK // self.layout.input_width, 1)
@@ -93,6 +98,12 @@ class Preprocessing(keras.layers.Layer):
         if not len(table):
             return np.full(0, UNKNOWN, np.int32)
         return self.groups({c.name: c.read(table) for c in self.schema.sensitive.columns}).numpy()
+
+    def groups_of(self, table: Table) -> np.ndarray:
+        """`read_groups`, with a warning if some rows have none."""
+        groups = self.read_groups(table)
+        self.schema.sensitive.notify_of_unknown_groups(int((groups == UNKNOWN).sum()), len(groups))
+        return groups
 
     def _standardise(self, raw: RawColumns) -> tf.Tensor:
         # In float64: a timestamp's spread can be smaller than float32's step at its mean.

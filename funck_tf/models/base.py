@@ -1,9 +1,10 @@
-"""The base of every method: it owns the training step, and a method supplies its objective."""
+"""The base of every method: the one training step, and the interface that all of them share."""
 
 import abc
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, fields
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 import keras
@@ -12,117 +13,134 @@ import pandas as pd
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch
-from funck_tf.data.matching import UNKNOWN
-from funck_tf.data.messages import notify
-from funck_tf.data.schema import Schema
+from funck_tf.data.schema import Schema, require_schema
 from funck_tf.data.table import Table
 from funck_tf.data.target import Target
 from funck_tf.errors import FunckError, suggest
-from funck_tf.formats import plain_json
-from funck_tf.layers.conditioning import condition, condition_width
-from funck_tf.layers.decoder import Decoder
-from funck_tf.layers.distributions import standard_normal, tfd
-from funck_tf.layers.networks import Classifier, GaussianEncoder, PointEncoder
-from funck_tf.layers.noise import MAX_SEED, Noise, derive_seed, fresh_seed
+from funck_tf.formats import MODEL_VERSION, plain_json, refuse_newer
+from funck_tf.layers.distributions import tfd
+from funck_tf.layers.noise import Noise, derive_seed
 from funck_tf.layers.preprocessing import Preprocessing, RawColumns
-from funck_tf.model_file import FORMAT_VERSION, schema_in
-from funck_tf.models import inference
-from funck_tf.models.inference import Seed
-from funck_tf.models.keras_interface import KerasInterface
-from funck_tf.models.objective import Loss, Step, row_shares
-from funck_tf.models.penalties import check_penalties, make_attacker, penalties, penalty_weights
-from funck_tf.models.trackers import Trackers
-from funck_tf.options import Options, whole_number
-
-BODIES = ("encoder_body", "decoder_body")
+from funck_tf.models import decoding
+from funck_tf.models.fit import streams
+from funck_tf.models.fit.feeds import Feeder
+from funck_tf.models.fit.trackers import Trackers
+from funck_tf.models.fit.trainer import Trainer
+from funck_tf.models.objective import Loss, Terms, labelled_rows, sum_over_replicas
+from funck_tf.outputs import staged
+from funck_tf.release import Release, Seed, check_keyed
 
 
-class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
-    """An encoder of raw columns, with the decoder and predictor that its objective needs.
+class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
+    """An encoder of raw columns, whose output should hide the schema's sensitive attribute.
 
-    A method names its terms and their weights, and gives each term for each row in `row_terms`.
-    A "reconstruction" term brings a decoder, and a "prediction" term a predictor.
-
-    Args:
-        schema: the columns and their preprocessing, from `Schema.infer` on the training rows.
-        encoder_body, decoder_body: a Keras layer to use in place of the ReLU layers.
-        **options: see `Options`.
+    A method gives its terms and its posterior. It holds the rest: a `Release` makes z of the
+    posterior, a `Feeder` makes batches of tables, and a `Trainer` runs `train_step` on them.
     """
 
-    is_stochastic: ClassVar[bool] = True
-    # The method's own way, which the options of the same names override.
+    release: Release
+    encoder: keras.layers.Layer
+    predictor: Any
     encoder_sees_sensitive = False
     predictor_sees_sensitive = False
+    has_own_body = False
     # The constructor's own arguments, each kept in an attribute of the same name.
     own_settings: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self,
         schema: Schema,
+        options: Any,
         term_weights: Mapping[str, float],
         *,
-        encoder_body: keras.layers.Layer | None = None,
-        decoder_body: keras.layers.Layer | None = None,
-        name: str | None = None,
-        trainable: bool = True,
-        **options: Any,
+        name: str | None,
+        trainable: bool,
+        **feeding: Any,
     ) -> None:
-        super().__init__(name=name or type(self).__name__.lower(), trainable=trainable)
-        self._check_arguments(schema, term_weights, options)
-        self.schema = schema
-        self.options = Options(**options)
-        for option in ("encoder_sees_sensitive", "predictor_sees_sensitive"):
-            if (sees := getattr(self.options, option)) is not None:
-                setattr(self, option, sees)
-        weights = {term: weight for term, weight in term_weights.items() if weight}
-        self._term_weights = tuple((weights | penalty_weights(self.options)).items())
-        if decoder_body is not None and "reconstruction" not in weights:
-            raise FunckError(f"This {type(self).__name__} has no decoder. Leave decoder_body out.")
-        self._own_bodies = (encoder_body is not None, decoder_body is not None)
-
+        """`options` is a dataclass with a `seed`, and `feeding` goes to the `Feeder`."""
+        method = type(self).__name__
+        super().__init__(name=name or method.lower(), trainable=trainable)
+        if self.compute_dtype != "float32":
+            raise FunckError(
+                f"{method} computes in float32, and the dtype policy is {self.dtype_policy.name}. "
+                'Call keras.config.set_dtype_policy("float32") first.'
+            )
+        if "prediction" in term_weights and schema.target is None:
+            raise FunckError(
+                f"{method} predicts a target, and the schema has none. Name one, or use CPF."
+            )
+        self.schema, self.options = schema, options
+        self._term_weights = tuple(term_weights.items())
         # Attribute names are the keys of stored weights.
         self.preprocessing = Preprocessing(schema, name="preprocessing")
-        self.encoder = self._make_encoder(encoder_body)
-        self.decoder = self._make_decoder(decoder_body) if "reconstruction" in weights else None
-        self.predictor = self._make_predictor() if "prediction" in weights else None
-        self.attacker = make_attacker(self) if self.options.attacker_weight else None
         # Seeds the batches and the noise, so that resumed training goes on where it stopped.
         self.steps_taken = self.add_weight(
             (), "zeros", "int64", trainable=False, aggregation="only_first_replica", name="steps"
         )
-        self.trackers = Trackers(list(self.term_weights), self.group_count, self.class_count)
-        self.compiled_loop = None
+        target = self.predicted_target
+        self.feeder = Feeder(self.preprocessing, method, options.seed, target, **feeding)
+        self.trackers = Trackers(list(term_weights), schema.sensitive, target)
         self.built = True
-        check_penalties(self)
 
     # What a method supplies.
 
     @abc.abstractmethod
-    def row_terms(self, step: Step) -> dict[str, tf.Tensor]:
-        """Each term of the objective, unweighted, with one value a row."""
+    def terms(self, batch: Batch, noise: Noise, *, training: bool) -> Terms:
+        """The objective's terms, unweighted."""
 
-    def sample_prior(self, rows: int, noise: Noise) -> tf.Tensor:
-        """The z from which `generate` decodes."""
-        return standard_normal().sample([rows, self.latent_dim], seed=noise.seed("prior"))
+    @abc.abstractmethod
+    def posterior_of(self, x: tf.Tensor, s: tf.Tensor | None) -> tfd.Distribution:
+        """p(z | x) for preprocessed rows. `s` is None unless the encoder sees it."""
+
+    @abc.abstractmethod
+    def answers(self, z: Any, s: tf.Tensor) -> tf.Tensor:
+        """What the predictor says of the target, given z."""
+
+    @property
+    @abc.abstractmethod
+    def latent_dim(self) -> int:
+        """The size of z."""
+
+    # The one loss and the one training step.
+
+    def train_step(self, data: tuple[Any, ...]) -> dict[str, tf.Tensor]:
+        batch = Batch(*data)
+        noise = self._step_noise(self.steps_taken.value, training=True)
+        with tf.GradientTape() as tape:
+            loss = self.batch_loss(batch, noise, self.term_weights, training=True)
+            scaled = self.optimizer.scale_loss(loss.total)
+        self.trackers.update(batch, loss)
+        variables = self.trainable_variables
+        self.optimizer.apply(tape.gradient(scaled, variables), variables)
+        self.steps_taken.value.assign_add(1)
+        return self.get_metrics_result()
+
+    def test_step(self, data: tuple[Any, ...]) -> dict[str, tf.Tensor]:
+        batch = Batch(*data)
+        noise = self._step_noise(self.trackers.steps.result(), training=False)
+        loss = self.batch_loss(batch, noise, self.term_weights, training=False)
+        self.trackers.update(batch, loss)
+        return self.get_metrics_result()
+
+    def batch_loss(
+        self, batch: Batch, noise: Noise, term_weights: Mapping[str, Any], *, training: bool
+    ) -> Loss:
+        """The loss of a batch. A stack passes each member's own `term_weights`."""
+        terms = self.terms(batch, noise, training=training)
+        per_row = tf.add_n([term_weights[name] * term for name, term in terms.of_rows.items()])
+        extras = [term_weights[name] * term for name, term in terms.of_batch.items()] + self.losses
+        replicas = tf.distribute.get_strategy().num_replicas_in_sync
+        return Loss(tf.reduce_sum(row_shares(batch) * per_row) + sum(extras) / replicas, terms)
+
+    def noise_key(self, *, training: bool) -> int:
+        return derive_seed(self.options.seed, "training" if training else "evaluation")
+
+    def _step_noise(self, step: Any, *, training: bool) -> Noise:
+        replica = tf.distribute.get_replica_context()
+        step = tf.cast(step, tf.int32) * replica.num_replicas_in_sync
+        return Noise(self.noise_key(training=training), step + replica.replica_id_in_sync_group)
 
     # What a model is.
-
-    @property
-    def latent_dim(self) -> int:
-        return self.options.latent_dim
-
-    @property
-    def group_count(self) -> int:
-        return len(self.schema.sensitive.groups)
-
-    @property
-    def class_count(self) -> int:
-        """The number of classes that the predictor tells apart, 0 without one."""
-        return self.predictor.output_width if self.predictor else 0
-
-    @property
-    def has_own_body(self) -> bool:
-        return any(self._own_bodies)
 
     @property
     def term_weights(self) -> dict[str, float]:
@@ -131,11 +149,7 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
 
     @property
     def predicted_target(self) -> Target | None:
-        return self.schema.target if self.predictor else None
-
-    @property
-    def learns_from_unlabelled_rows(self) -> bool:
-        return not set(self.term_weights) <= {"kl", "prediction", "l2"}
+        return self.schema.target if "prediction" in self.term_weights else None
 
     @property
     def input_names(self) -> list[str]:
@@ -159,7 +173,7 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
         id_column: str | None = None,
         key: str | bytes | None = None,
     ) -> np.ndarray:
-        """A draw of z for each row, of shape (rows, latent_dim).
+        """z for each row, of shape (rows, latent_dim). The options matter only if z has noise.
 
         Args:
             data: a DataFrame, a dict of columns, a file or a `tf.data` dataset.
@@ -170,246 +184,228 @@ class InvariantModel(KerasInterface, metaclass=abc.ABCMeta):
                 same noise, so that repeated requests can't be averaged into its mean.
         """
         if id_column is not None or key is not None:
-            inference.check_keyed(id_column, key, seed=seed, mean=mean)
-        table = inference.table_of(self, data)
-        centre, scale = inference.mean_and_scale(self, table)
-        if mean:
-            return centre
+            check_keyed(id_column, key, seed=seed, mean=mean)
+        table = streams.table_of(self.schema, data)
+        posterior = self.posterior(table)
         if id_column is None or key is None:
-            return centre + scale * inference.standard_noise(seed, scale.shape)
-        return centre + scale * inference.noise_by_id(self, table, id_column, key)
+            return posterior.mean().numpy() if mean else self.release.seeded(posterior, seed)
+        ids = tf.constant(table.ids(id_column), tf.string)
+        return self.release.keyed(posterior, ids, key).numpy()
 
     def posterior(self, data: Any) -> tfd.Distribution:
         """p(z | x) as a TFP distribution with batch shape (rows, latent_dim)."""
-        centre, scale = inference.mean_and_scale(self, inference.table_of(self, data))
-        return tfd.Normal(centre, scale) if self.is_stochastic else tfd.Deterministic(centre)
+        layer, table = self.preprocessing, streams.table_of(self.schema, data)
+        groups = layer.groups_of(table) if self._reads_sensitive(table) else None
+        parts, start = [], 0
+        for x in map(layer.call, layer.read_features(table)):
+            s = None if groups is None else layer.condition(groups[start : start + len(x)])
+            parts.append(self.posterior_of(x, s))
+            start += len(x)
+        means, stddevs = zip(*((part.mean(), part.stddev()) for part in parts), strict=True)
+        return self.release.posterior(tf.concat(means, 0), tf.concat(stddevs, 0))
 
     def predict_proba(
         self, data: Any, *, sensitive: Any = "half", seed: Seed = None, mean: bool = False
     ) -> np.ndarray:
-        """q(y | z, s) for a draw of z, with one column for each of `schema.target.classes`.
+        """q(y | z, s), with one column for each of `schema.target.classes`.
 
         `sensitive` is the s that the predictor is given: "half" (the uniform mix of groups, which
         needs no s), "observed", "flip" (the other groups), or one group's value.
         """
-        self._require(self.predictor, "predictor", "beta")
-        table = inference.table_of(self, data)
+        self.require(self.predictor, "predictor", "beta")
+        table = streams.table_of(self.schema, data)
         z = self.encode(table, seed=seed, mean=mean)
-        s = inference.chosen_condition(self, table, len(z), sensitive)
-        return self.predictive(z, s).probs_parameter().numpy()
-
-    def reconstruct(
-        self, data: Any, *, sensitive: Any = "observed", seed: Seed = None, mean: bool = False
-    ) -> pd.DataFrame:
-        """The most likely features of each row given its z, and s as in `predict_proba`."""
-        decoder = self._require(self.decoder, "decoder", "alpha")
-        table = inference.table_of(self, data)
-        z = self.encode(table, seed=seed, mean=mean)
-        numbers, codes = decoder.decode(
-            z, inference.chosen_condition(self, table, len(z), sensitive)
-        )
-        return inference.decoded_frame(self, numbers, codes, table.index)
-
-    def generate(self, rows: int, *, sensitive: Any, seed: Seed = None) -> pd.DataFrame:
-        """New rows for one group: its value, or a dict of values if s has several columns."""
-        decoder = self._require(self.decoder, "decoder", "alpha")
-        s = inference.chosen_condition(self, None, whole_number("rows", rows), sensitive)
-        noise = Noise(*inference.generator(seed).integers(MAX_SEED, size=2).tolist())
-        return inference.decoded_frame(
-            self, *decoder.decode(self.sample_prior(rows, noise), s, noise)
-        )
-
-    # Pieces that training, inference and export share.
-
-    def condition(self, groups: Any, intervention: str = "observed") -> tf.Tensor:
-        return condition(tf.convert_to_tensor(groups), self.group_count, intervention)
+        s = decoding.chosen_condition(self.preprocessing, table, len(z), sensitive)
+        return self.answers(z, s).numpy()
 
     def posterior_of_columns(self, raw: RawColumns) -> tfd.Distribution:
         """p(z | x) from a dict of raw tensors."""
-        s = None
-        if self.encoder_sees_sensitive:
-            self.require_sensitive(raw)
-            s = self.condition(self.preprocessing.groups(raw))
-        return self.encoder.distribution(self.preprocessing.call(raw), s)
+        layer = self.preprocessing
+        s = layer.condition(layer.groups(raw)) if self._reads_sensitive(raw) else None
+        return self.posterior_of(layer.call(raw), s)
 
-    def predictive(self, z: Any, s: tf.Tensor) -> tfd.OneHotCategorical:
-        predictor = self._require(self.predictor, "predictor", "beta")
-        return predictor.distribution(z, s if self.predictor_sees_sensitive else None)
-
-    def groups_of(self, table: Table) -> np.ndarray:
-        """Each row's group code, with a warning if some rows have none."""
-        groups = self.preprocessing.read_groups(table)
-        self.notify_of_unknown_groups(int((groups == UNKNOWN).sum()), len(groups))
-        return groups
-
-    def notify_of_unknown_groups(self, unknown: int, rows: int) -> None:
-        if unknown:
-            notify(
-                f"{unknown:,} of {rows:,} rows have an empty or unknown value of "
-                f"{', '.join(self.schema.sensitive.names)}. They are kept, with s as an even mix "
-                "of the groups, and count in no comparison between groups."
-            )
-
-    def require_sensitive(self, columns: Table | RawColumns) -> None:
-        for name in self.schema.sensitive.names:
-            if name not in columns:
-                raise FunckError(
-                    f"The encoder of this {type(self).__name__} reads the sensitive column "
-                    f"{name!r}, which the input lacks. Add it, or train a model whose encoder "
-                    "doesn't see s, as CPFSI's doesn't by default."
-                )
-
-    # The one loss and the one training step.
-
-    def batch_loss(
-        self, batch: Batch, noise: Noise, term_weights: Mapping[str, Any], *, training: bool
-    ) -> Loss:
-        """The loss of a batch. A stacked sweep passes each member's own `term_weights`."""
-        x = self.preprocessing.expand(batch.numbers, batch.codes)
-        s = self.condition(batch.group)
-        encoder_s = s if self.encoder_sees_sensitive else None
-        posterior = self.encoder.distribution(x, encoder_s, training=training)
-        z = noise.draw("z", posterior)
-        step = Step(batch, s, posterior, z, noise, training)
-
-        row_terms = self.row_terms(step)
-        per_row = tf.add_n([term_weights[name] * term for name, term in row_terms.items()])
-        batch_terms = penalties(self, step)
-        extras = [term_weights[name] * term for name, term in batch_terms.items()] + self.losses
-        replicas = tf.distribute.get_strategy().num_replicas_in_sync
-        total = tf.reduce_sum(row_shares(batch) * per_row) + sum(extras) / replicas
-        return Loss(total, row_terms, batch_terms, z)
-
-    def likelihood_terms(self, step: Step) -> dict[str, tf.Tensor]:
-        """-log q(x | z, s) and -log q(y | z, s), for the networks that this model has."""
-        batch, z, training = step.batch, step.z, step.training
-        terms = {}
-        if self.decoder:
-            terms["reconstruction"] = self.decoder.surprise(
-                batch.numbers, batch.codes, z, step.s, training=training
-            )
-        if self.predictor:
-            s = step.s if self.predictor_sees_sensitive else None
-            terms["prediction"] = self.predictor.surprise(batch.label, z, s, training=training)
-        return terms
-
-    def noise_key(self, *, training: bool) -> int:
-        return derive_seed(self.options.seed, "training" if training else "evaluation")
-
-    def _step_noise(self, step: Any, *, training: bool) -> Noise:
-        replica = tf.distribute.get_replica_context()
-        step = tf.cast(step, tf.int32) * replica.num_replicas_in_sync
-        return Noise(self.noise_key(training=training), step + replica.replica_id_in_sync_group)
-
-    def train_step(self, data: tuple[Any, ...]) -> dict[str, tf.Tensor]:
-        batch = Batch(*data)
-        noise = self._step_noise(self.steps_taken.value, training=True)
-        with tf.GradientTape() as tape:
-            loss = self.batch_loss(batch, noise, self.term_weights, training=True)
-            scaled = self.optimizer.scale_loss(loss.total)
-        logs = self._log(batch, loss)
-        variables = self.trainable_variables
-        self.optimizer.apply(tape.gradient(scaled, variables), variables)
-        self.steps_taken.value.assign_add(1)
-        return logs
-
-    def test_step(self, data: tuple[Any, ...]) -> dict[str, tf.Tensor]:
-        batch = Batch(*data)
-        noise = self._step_noise(self.trackers.steps.result(), training=False)
-        return self._log(batch, self.batch_loss(batch, noise, self.term_weights, training=False))
-
-    def _log(self, batch: Batch, loss: Loss) -> dict[str, tf.Tensor]:
-        predicted = None
-        if self.predictor:
-            logits = self.predictive(loss.z, self.condition(batch.group, "half")).logits
-            predicted = tf.argmax(logits, axis=-1, output_type=tf.int32)
-        self.trackers.update(batch, loss, predicted)
-        return self.get_metrics_result()
-
-    def call(self, raw: RawColumns) -> tf.Tensor:
-        return self.posterior_of_columns(raw).sample(seed=fresh_seed())
-
-    # Storage.
-
-    def get_config(self) -> dict[str, Any]:
-        config = {name: value for name, value in self.describe().items() if name != "method"}
-        networks = (self.encoder, self.decoder)
-        for key, is_own, network in zip(BODIES, self._own_bodies, networks, strict=True):
-            if is_own and network is not None:
-                config[key] = keras.saving.serialize_keras_object(network.body[0])
-        # As text, so that Keras can't mistake a user's column or category for a serialised object.
-        schema = json.dumps(self.schema.get_config())
-        config["frozen"] = [layer.name for layer in self.layers if not layer.trainable]
-        return {"format_version": FORMAT_VERSION, "name": self.name, "schema": schema, **config}
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        config = dict(config)
-        schema = schema_in(config)
-        del config["format_version"], config["schema"]
-        for key in set(BODIES) & set(config):
-            config[key] = keras.saving.deserialize_keras_object(config[key])
-        frozen = config.pop("frozen", ())
-        model = cls(schema, **config)
-        for name in frozen:
-            model.get_layer(name).trainable = False
-        return model
-
-    # Construction.
-
-    def _check_arguments(
-        self, schema: Schema, term_weights: Mapping[str, float], options: Mapping[str, Any]
-    ) -> None:
-        method = type(self).__name__
-        if not isinstance(schema, Schema):
-            raise FunckError(
-                f"{method} takes a Schema first, got {type(schema).__name__}. Make one with "
-                "Schema.infer(train, target=..., sensitive=...)."
-            )
-        known = [*self.own_settings, *(field.name for field in fields(Options)), *BODIES]
-        for name in options:
-            if name not in known:
-                raise FunckError(f"{method} has no setting {name!r}. {suggest(name, known)}")
-        if self.compute_dtype != "float32":
-            raise FunckError(
-                f"{method} computes in float32, and the dtype policy is {self.dtype_policy.name}. "
-                'Call keras.config.set_dtype_policy("float32") first.'
-            )
-        if term_weights.get("prediction") and schema.target is None:
-            raise FunckError(
-                f"{method} predicts a target, and the schema has none. Name one, or use CPF."
-            )
-
-    def _make_encoder(self, body: keras.layers.Layer | None) -> GaussianEncoder | PointEncoder:
-        width = self.preprocessing.layout.input_width + self._s_width(self.encoder_sees_sensitive)
-        kind = GaussianEncoder if self.is_stochastic else PointEncoder
-        units, seed = self.options.hidden_units, self.options.seed
-        return kind(width, units, self.latent_dim, body=body, seed=seed, name="encoder")
-
-    def _make_decoder(self, body: keras.layers.Layer | None) -> Decoder:
-        units = self.options.decoder_units
-        return Decoder(
-            self.latent_dim + self._s_width(True),
-            self.options.hidden_units[::-1] if units is None else units,
-            self.preprocessing.layout,
-            numeric_variance=self.options.numeric_variance,
-            body=body,
-            seed=self.options.seed,
-            name="decoder",
-        )
-
-    def _make_predictor(self) -> Classifier:
-        width = self.latent_dim + self._s_width(self.predictor_sees_sensitive)
-        classes = self.schema.target.classes if self.schema.target else ()
-        return Classifier(width, (), len(classes), seed=self.options.seed, name="predictor")
-
-    def _s_width(self, sees_sensitive: bool) -> int:
-        return condition_width(self.group_count) if sees_sensitive else 0
-
-    def _require(self, part: Any, name: str, weight: str) -> Any:
+    def require(self, part: Any, name: str, weight: str) -> Any:
         if part is None:
             raise FunckError(
                 f"This {type(self).__name__} has no {name}. Train a method that has one, such as "
                 f"CPFSI, with {weight} above 0."
             )
         return part
+
+    def _reads_sensitive(self, columns: Table | RawColumns) -> bool:
+        for name in self.schema.sensitive.names:
+            if self.encoder_sees_sensitive and name not in columns:
+                raise FunckError(
+                    f"The encoder of this {type(self).__name__} reads the sensitive column "
+                    f"{name!r}, which the input lacks. Add it, or train a model whose encoder "
+                    "doesn't see s, as CPFSI's doesn't by default."
+                )
+        return self.encoder_sees_sensitive
+
+    # Keras's own methods, made to take tables of raw columns.
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(inputs, pd.DataFrame):  # Keras would try to make one tensor of it
+            return tf.constant(self.encode(inputs))
+        return super().__call__(inputs, *args, **kwargs)
+
+    def call(self, raw: RawColumns) -> tf.Tensor:
+        return self.release.fresh(self.posterior_of_columns(raw))
+
+    def compile(
+        self, optimizer: Any = "adam", loss: Any = None, *, jit_compile: Any = "auto", **kwargs: Any
+    ) -> None:
+        """As in Keras, without `loss` or `metrics`: the method brings its own.
+
+        Tables in memory train many steps to an XLA call. With `jit_compile=False` or
+        `run_eagerly=True` they take one step a call, and give the same numbers.
+        """
+        for name in ("loss", "loss_weights", "metrics", "weighted_metrics"):
+            if (kwargs | {"loss": loss}).get(name):
+                raise FunckError(
+                    f"{type(self).__name__} has its own loss and metrics. Leave {name} out of "
+                    "compile(), and use funck.audit for more figures."
+                )
+        super().compile(optimizer, jit_compile=jit_compile, **kwargs)
+        self.trainer = Trainer(self, self.feeder, jit_compile)
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
+        """As in Keras, on a DataFrame, a dict of columns or a `tf.data` dataset of such dicts.
+
+        `x` holds s, and the target unless `y` does. A row with an empty target is unlabelled.
+        `batch_size` is 256 unless given, and `class_weight` is keyed by the target's own values.
+        """
+        return self._trainer_for("fit").fit(x, y, batch_size, epochs, verbose, callbacks, **kwargs)
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        *,
+        return_dict: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """The loss and the other entries of the history, in the order of `metrics_names`."""
+        trainer = self._trainer_for("evaluate")
+        logs = trainer.evaluate(x, y, batch_size, verbose, sample_weight, **kwargs)
+        return logs if return_dict else [logs[name] for name in self.metrics_names]
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> np.ndarray:
+        """`encode` without its options."""
+        listed = keras.callbacks.CallbackList(callbacks, model=self)
+        listed.on_predict_begin()
+        if steps is not None:
+            x = streams.first_steps(self.schema, x, steps, batch_size)
+        z = self.encode(x)
+        listed.on_predict_end()
+        return z
+
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, **kwargs: Any
+    ) -> Any:
+        trainer = self._trainer_for("train_on_batch")
+        return trainer.on_batch(self.train_step, x, y, sample_weight, **kwargs)
+
+    def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, **kwargs: Any) -> Any:
+        trainer = self._trainer_for("test_on_batch")
+        return trainer.on_batch(self.test_step, x, y, sample_weight, **kwargs)
+
+    def predict_on_batch(self, x: Any) -> np.ndarray:
+        return self.encode(x)
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [*self.trackers.logged, self.trackers.steps, self.trackers.census]
+
+    @property
+    def metrics_names(self) -> list[str]:
+        return [tracker.name for tracker in self.trackers.logged]
+
+    def get_metrics_result(self) -> dict[str, tf.Tensor]:
+        return {tracker.name: tracker.result() for tracker in self.trackers.logged}
+
+    def _trainer_for(self, method: str) -> Trainer:
+        if not self.compiled:
+            raise FunckError(f'Call model.compile(optimizer="adam") before {method}().')
+        return self.trainer
+
+    # Storage.
+
+    def save(self, filepath: Any, overwrite: bool = True, **kwargs: Any) -> None:
+        """As in Keras, but a local file appears whole or not at all."""
+        if not isinstance(filepath, str | PathLike) or "://" in str(filepath):
+            super().save(filepath, overwrite=overwrite, **kwargs)
+            return
+        with staged(filepath, overwrite=overwrite) as draft:
+            super().save(draft, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        config = {name: value for name, value in self.describe().items() if name != "method"}
+        # As text, so that Keras can't mistake a user's column or category for a serialised object.
+        schema = json.dumps(self.schema.get_config())
+        config["frozen"] = [layer.name for layer in self.layers if not layer.trainable]
+        return {"format_version": MODEL_VERSION, "name": self.name, "schema": schema, **config}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        config = dict(config)
+        refuse_newer("This model", config.pop("format_version"), MODEL_VERSION)
+        schema, frozen = json.loads(config.pop("schema")), config.pop("frozen", ())
+        model = cls(Schema.from_config(schema), **config)
+        for name in frozen:
+            model.get_layer(name).trainable = False
+        return model
+
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        # Keras stores what "auto" came to on this machine.
+        return config and config | {"jit_compile": self.trainer.jit_compile}
+
+    def compile_from_config(self, config: Mapping[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.optimizer.build(self.trainable_variables)
+
+    @classmethod
+    def checked_options(
+        cls, schema: Any, kind: type, given: Mapping[str, Any], others: Collection[str] = ()
+    ) -> Any:
+        """The dataclass `kind` with the `given` fields, once the arguments are known to fit."""
+        require_schema(cls.__name__, schema)
+        known = [*cls.own_settings, *(field.name for field in fields(kind)), *others]
+        for name in given:
+            if name not in known:
+                raise FunckError(f"{cls.__name__} has no setting {name!r}. {suggest(name, known)}")
+        return kind(**given)
+
+
+def row_shares(batch: Batch) -> tf.Tensor:
+    """What each row's loss counts for in the batch's loss (FUNCK, section III-C).
+
+    The sum is max(|Bu| / |Bs|, 1) * the mean over labelled rows + the mean over unlabelled rows.
+    As in Keras, sample weights multiply the rows' losses and leave the counts alone.
+    """
+    labelled = labelled_rows(batch)
+    unlabelled = batch.present - labelled
+    counts = tf.stack([tf.reduce_sum(labelled), tf.reduce_sum(unlabelled)])
+    labelled_count, unlabelled_count = tf.unstack(tf.maximum(sum_over_replicas(counts), 1.0))
+    boost = tf.maximum(unlabelled_count / labelled_count, 1.0)
+    return batch.weight * (labelled * boost / labelled_count + unlabelled / unlabelled_count)

@@ -6,15 +6,16 @@ import keras
 import tensorflow as tf
 
 from funck_tf.data.schema import Schema
-from funck_tf.layers.networks import Classifier
+from funck_tf.layers.heads import Classifier
 from funck_tf.methods import checked_weights
-from funck_tf.models.base import InvariantModel
 from funck_tf.models.objective import Step, reverse_gradient
+from funck_tf.models.variational import VariationalModel
+from funck_tf.release import Point
 
 
 @final
 @keras.saving.register_keras_serializable("funck_tf")
-class DANN(InvariantModel):
+class DANN(VariationalModel):
     """Ganin et al.'s baseline: a classifier whose features fool an adversary that guesses s.
 
     Its z has no noise, so a draw equals the mean. Prefer plain SGD: with Adam, the encoder and the
@@ -22,14 +23,18 @@ class DANN(InvariantModel):
     """
 
     own_settings = ("adversary_weight",)
-    is_stochastic = False
+    release = Point()
 
     def __init__(self, schema: Schema, *, adversary_weight: float = 0.1, **options: Any) -> None:
         (adversary_weight,) = checked_weights("DANN", adversary_weight=adversary_weight)
         super().__init__(schema, {"prediction": 1.0, "adversary": adversary_weight}, **options)
         self.adversary_weight = adversary_weight
         self.adversary = Classifier(
-            self.latent_dim, (64,), self.group_count, seed=self.options.seed, name="adversary"
+            self.latent_dim,
+            (64,),
+            schema.sensitive.group_count,
+            seed=self.options.seed,
+            name="adversary",
         )
 
     def row_terms(self, step: Step) -> dict[str, tf.Tensor]:

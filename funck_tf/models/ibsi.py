@@ -6,7 +6,7 @@ import keras
 
 from funck_tf.data.schema import Schema
 from funck_tf.methods import checked_weights
-from funck_tf.models.family import FunckFamily
+from funck_tf.models.variational import FunckFamily
 
 
 @final

@@ -6,19 +6,20 @@ import keras
 import tensorflow as tf
 
 from funck_tf.data.schema import Schema
-from funck_tf.models.base import InvariantModel
 from funck_tf.models.objective import Step
+from funck_tf.models.variational import VariationalModel
+from funck_tf.release import Point
 
 
 @final
 @keras.saving.register_keras_serializable("funck_tf")
-class MMDNetwork(InvariantModel):
+class MMDNetwork(VariationalModel):
     """Li et al.'s baseline: cross-entropy plus `mmd_weight` times the MMD of the last features.
 
     Its z has no noise, so a draw equals the mean. With `mmd_weight=0` it is an ordinary MLP.
     """
 
-    is_stochastic = False
+    release = Point()
 
     def __init__(self, schema: Schema, *, mmd_weight: float = 10, **options: Any) -> None:
         super().__init__(schema, {"prediction": 1.0}, mmd_weight=mmd_weight, **options)

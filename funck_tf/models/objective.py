@@ -1,4 +1,4 @@
-"""What a method's objective is given, and how its per-row terms become one loss."""
+"""What a method's objective is given, and what it gives back."""
 
 from typing import NamedTuple
 
@@ -20,13 +20,19 @@ class Step(NamedTuple):
     training: bool
 
 
+class Terms(NamedTuple):
+    """A batch's unweighted terms, and the decisions that its accuracy is logged for."""
+
+    of_rows: dict[str, tf.Tensor]
+    of_batch: dict[str, tf.Tensor]
+    predicted: tf.Tensor | None
+
+
 class Loss(NamedTuple):
     """The loss of one batch, with its unweighted parts."""
 
     total: tf.Tensor
-    row_terms: dict[str, tf.Tensor]
-    penalties: dict[str, tf.Tensor]
-    z: tf.Tensor
+    terms: Terms
 
 
 def kl_from_prior(posterior: tfd.Normal) -> tf.Tensor:
@@ -46,17 +52,3 @@ def sum_over_replicas(own: tf.Tensor) -> tf.Tensor:
 
 def labelled_rows(batch: Batch) -> tf.Tensor:
     return batch.present * tf.cast(batch.label >= 0, tf.float32)
-
-
-def row_shares(batch: Batch) -> tf.Tensor:
-    """What each row's loss counts for in the batch's loss (FUNCK, section III-C).
-
-    The sum is max(|Bu| / |Bs|, 1) * the mean over labelled rows + the mean over unlabelled rows.
-    As in Keras, sample weights multiply the rows' losses and leave the counts alone.
-    """
-    labelled = labelled_rows(batch)
-    unlabelled = batch.present - labelled
-    counts = tf.stack([tf.reduce_sum(labelled), tf.reduce_sum(unlabelled)])
-    labelled_count, unlabelled_count = tf.unstack(tf.maximum(sum_over_replicas(counts), 1.0))
-    boost = tf.maximum(unlabelled_count / labelled_count, 1.0)
-    return batch.weight * (labelled * boost / labelled_count + unlabelled / unlabelled_count)

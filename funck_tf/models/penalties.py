@@ -1,19 +1,19 @@
-"""Terms of a whole batch, which every method can add to its objective."""
+"""Terms of a whole batch, which every variational method can add to its objective."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+import keras
 import tensorflow as tf
 
-from funck_tf.errors import FunckError
+from funck_tf.data.batches import Batch
+from funck_tf.data.sensitive import Strata
+from funck_tf.layers.heads import Classifier
 from funck_tf.layers.information import mutual_information
 from funck_tf.layers.mmd import mmd, unit_spread
-from funck_tf.layers.networks import Classifier
 from funck_tf.models.objective import Step, reverse_gradient
 from funck_tf.options import GROUP_PENALTIES, Options
-
-if TYPE_CHECKING:
-    from funck_tf.models.base import InvariantModel
 
 # Differences far smaller than the prior's noise don't survive in a draw.
 SPREAD_FLOOR = 1.0
@@ -26,65 +26,61 @@ def penalty_weights(options: Options) -> dict[str, float]:
     return {name: weight for name, weight in weights.items() if weight}
 
 
-def check_penalties(model: "InvariantModel") -> None:
-    method, options = type(model).__name__, model.options
-    if options.information_weight and not model.is_stochastic:
-        raise FunckError(
-            f"information_weight needs a z with noise, and {method}'s has none. Use mmd_weight."
+def make_attacker(options: Options, strata: Strata) -> Classifier:
+    """A guess at s from z, and from the row's stratum if there are several."""
+    width = options.latent_dim + strata.count * (strata.count > 1)
+    return Classifier(width, ATTACKER_UNITS, strata.group_count, seed=options.seed, name="attacker")
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """Each penalty is the method of its name. `shrunk` has the networks that `l2` charges for."""
+
+    options: Options
+    strata: Strata
+    attacking: Classifier | None
+    shrunk: Sequence[keras.layers.Layer]
+
+    def terms(self, step: Step) -> dict[str, tf.Tensor]:
+        return {name: getattr(self, name)(step) for name in penalty_weights(self.options)}
+
+    def mmd(self, step: Step) -> tf.Tensor:
+        return mmd(
+            unit_spread(step.posterior.mean(), step.batch.weight, SPREAD_FLOOR),
+            self._members(step.batch),
+            strata=self.strata.count,
+            features=self.options.mmd_features,
+            noise=step.noise,
         )
-    if options.fairness == "equalized_odds" and not model.predictor:
-        raise FunckError(
-            f"Equalised odds compares groups within each class, and this {method} reads no labels. "
-            'Use fairness="parity", or a method with beta above 0.'
-        )
 
+    def information(self, step: Step) -> tf.Tensor:
+        members = self._members(step.batch)
+        return mutual_information(step.posterior, step.z, members, strata=self.strata.count)
 
-def make_attacker(model: "InvariantModel") -> Classifier:
-    """A guess at s from z, and from y too under equalised odds."""
-    width = model.latent_dim + model.class_count * (model.options.fairness == "equalized_odds")
-    seed = model.options.seed
-    return Classifier(width, ATTACKER_UNITS, model.group_count, seed=seed, name="attacker")
+    def attacker(self, step: Step) -> tf.Tensor:
+        """How much less surprised by s it is than by a blind guess, with the groups weighed alike.
 
+        The encoder lowers this. Reversed twice, its gradient trains the attacker to raise it.
+        """
+        assert self.attacking is not None
+        stratum = self._in_stratum(step.batch) if self.strata.count > 1 else None
+        surprise = self.attacking.surprise(step.batch.group, reverse_gradient(step.z), stratum)
+        members = self._members(step.batch)
+        sizes = tf.reduce_sum(members, axis=0)
+        shares = tf.math.divide_no_nan(members, sizes * tf.reduce_sum(tf.sign(sizes)))
+        gains = math.log(self.strata.group_count) - reverse_gradient(surprise)
+        return tf.reduce_sum(shares * gains[:, None])
 
-def penalties(model: "InvariantModel", step: Step) -> dict[str, tf.Tensor]:
-    options, terms = model.options, {}
-    if options.compared_for:
-        members, strata = _members(model, step)
-    if options.mmd_weight:
-        points = unit_spread(step.posterior.mean(), step.batch.weight, SPREAD_FLOOR)
-        terms["mmd"] = mmd(
-            points, members, strata=strata, features=options.mmd_features, noise=step.noise
-        )
-    if options.information_weight:
-        terms["information"] = mutual_information(step.posterior, step.z, members, strata=strata)
-    if model.attacker:
-        terms["attacker"] = _attackers_gain(model.attacker, step, members, strata)
-    if options.l2_weight:
-        networks = filter(None, (model.encoder, model.predictor))
-        kernels = [w.value for net in networks for w in net.weights if w.name == "kernel"]
-        terms["l2"] = tf.add_n([tf.reduce_sum(tf.square(kernel)) for kernel in kernels])
-    return terms
+    def l2(self, step: Step) -> tf.Tensor:
+        kernels = [w.value for net in self.shrunk for w in net.weights if w.name == "kernel"]
+        return tf.add_n([tf.reduce_sum(tf.square(kernel)) for kernel in kernels])
 
+    def _in_stratum(self, batch: Batch) -> tf.Tensor:
+        by_label = self.strata.by_label
+        return tf.one_hot(tf.gather(by_label, batch.label % len(by_label)), self.strata.count)
 
-def _attackers_gain(attacker: Classifier, step: Step, members: tf.Tensor, strata: int) -> tf.Tensor:
-    """How much less surprised by s it is than by a blind guess, with every group weighed alike.
-
-    The encoder lowers this. Reversed twice, its gradient trains the attacker to raise it.
-    """
-    y = tf.one_hot(step.batch.label, strata) if strata > 1 else None
-    surprise = attacker.surprise(step.batch.group, reverse_gradient(step.z), y)
-    sizes = tf.reduce_sum(members, axis=0)
-    shares = tf.math.divide_no_nan(members, sizes * tf.reduce_sum(tf.sign(sizes)))
-    gains = math.log(attacker.output_width) - reverse_gradient(surprise)
-    return tf.reduce_sum(shares * gains[:, None])
-
-
-def _members(model: "InvariantModel", step: Step) -> tuple[tf.Tensor, int]:
-    """Each row's weight in each group, or in each group of each class, and the count of strata."""
-    batch, groups = step.batch, model.group_count
-    members = tf.one_hot(batch.group, groups) * batch.weight[:, None]
-    if model.options.fairness == "parity":
-        return members, 1
-    classes = model.class_count
-    in_class = tf.one_hot(batch.label, classes)[:, :, None] * members[:, None, :]
-    return tf.reshape(in_class, [-1, classes * groups]), classes
+    def _members(self, batch: Batch) -> tf.Tensor:
+        """Each row's weight in each cell."""
+        members = tf.one_hot(batch.group, self.strata.group_count) * batch.weight[:, None]
+        cells = self._in_stratum(batch)[:, :, None] * members[:, None, :]
+        return tf.reshape(cells, [-1, self.strata.count * self.strata.group_count])

@@ -10,14 +10,14 @@ from funck_tf.layers.distributions import tfd
 from funck_tf.layers.networks import InnerGaussian
 from funck_tf.layers.noise import Noise
 from funck_tf.methods import checked_weights
-from funck_tf.models.base import InvariantModel
 from funck_tf.models.objective import Step, kl_from_prior
+from funck_tf.models.variational import VariationalModel
 from funck_tf.options import whole_number
 
 
 @final
 @keras.saving.register_keras_serializable("funck_tf")
-class VFAE(InvariantModel):
+class VFAE(VariationalModel):
     """Louizos et al.'s bound, with an encoder q(z1 | x, s) that needs s at inference too.
 
     With beta = 0 it is unsupervised and z1 has the prior N(0, I). Otherwise z1 has the prior
@@ -52,7 +52,11 @@ class VFAE(InvariantModel):
         self.beta = beta
         self.z2_hidden_units = whole_number("z2_hidden_units", z2_hidden_units)
         if self.predictor:
-            sizes = (self.latent_dim + self.class_count, [self.z2_hidden_units], self.latent_dim)
+            sizes = (
+                self.latent_dim + self.predictor.output_width,
+                [self.z2_hidden_units],
+                self.latent_dim,
+            )
             self.z2_encoder = InnerGaussian(*sizes, seed=self.options.seed, name="z2_encoder")
             self.z1_prior = InnerGaussian(*sizes, seed=self.options.seed, name="z1_prior")
 
@@ -69,7 +73,7 @@ class VFAE(InvariantModel):
 
     def _hierarchical_kl(self, step: Step) -> tf.Tensor:
         """E[log q(z1, z2, y | x, s) - log p(z1, z2, y)], summed exactly over an unknown y."""
-        classes, label = self.class_count, step.batch.label
+        classes, label = self.predictor.output_width, step.batch.label
         known = tf.one_hot(label, classes)
         entropy = tf.reduce_sum(step.posterior.entropy(), axis=-1)
         z2_noise = step.noise.normal("z2", tf.shape(step.z))
@@ -79,7 +83,7 @@ class VFAE(InvariantModel):
         # Every row once for each class.
         z1, z2_noise = (tf.repeat(rows, classes, axis=0) for rows in (step.z, z2_noise))
         given_y = self._given_y(z1, tf.tile(tf.eye(classes), [tf.shape(label)[0], 1]), z2_noise)
-        guess = self.predictive(step.z, step.s)
+        guess = self.predictor.distribution(step.z, self.shown_to_predictor(step.s))
         unlabelled = tf.cast(label < 0, tf.float32)
         belief = known + unlabelled[:, None] * guess.probs_parameter()
         return (
@@ -91,9 +95,9 @@ class VFAE(InvariantModel):
     def _given_y(self, z1: tf.Tensor, y: tf.Tensor, z2_noise: tf.Tensor) -> tf.Tensor:
         """KL(q(z2 | z1, y) || p(z2)) - log p(z1 | z2, y)."""
         z2_posterior = self.z2_encoder.distribution(z1, y)
-        z2 = z2_posterior.loc + z2_posterior.scale * z2_noise
+        z2 = self.release.draw(z2_posterior, lambda _: z2_noise)
         log_prior = tf.reduce_sum(self.z1_prior.distribution(z2, y).log_prob(z1), axis=-1)
         return kl_from_prior(z2_posterior) - log_prior
 
     def _class_prior(self) -> tfd.OneHotCategorical:
-        return tfd.OneHotCategorical(tf.zeros(self.class_count), dtype=tf.float32)
+        return tfd.OneHotCategorical(tf.zeros(self.predictor.output_width), dtype=tf.float32)

@@ -8,8 +8,8 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation import Report, audit
 from funck_tf.model_file import latent_space
 from funck_tf.models.base import InvariantModel
-from funck_tf.models.inference import check_keyed
 from funck_tf.outputs import StrPath
+from funck_tf.release import check_keyed
 from funck_tf.serving import blessing, succession, versions
 from funck_tf.serving.card import write_card
 from funck_tf.serving.manifest import REPORT_FILE, SCHEMA_FILE, Manifest

@@ -4,14 +4,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from funck_tf.errors import FunckError
 from funck_tf.formats import refuse_newer
 from funck_tf.serving.request import Input
-
-if TYPE_CHECKING:
-    pass
 
 FORMAT_VERSION = 1
 

@@ -6,8 +6,6 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from funck_tf.data.matching import UNKNOWN
-from funck_tf.layers.keyed_noise import keyed_normal
-from funck_tf.layers.noise import fresh_seed
 from funck_tf.models.base import InvariantModel
 from funck_tf.serving.examples import ExampleParser
 from funck_tf.serving.request import Input
@@ -72,24 +70,23 @@ class ServedEncoder:
         return {"mean": mean, "stddev": stddev}
 
     def _encode(self, raw: Tensors) -> Tensors:
-        mean, stddev = self._posterior(self._in_order(raw))
-        if not self._model.is_stochastic:
-            return {"z": mean}
+        release = self._model.release
+        posterior = release.posterior(*self._posterior(self._in_order(raw)))
         if self._id_column is None or self._key is None:
-            return {"z": mean + stddev * tf.random.stateless_normal(tf.shape(mean), fresh_seed())}
+            return {"z": release.fresh(posterior)}
         ids = raw[self._id_column]
-        z = mean + stddev * keyed_normal(ids, self._key, self._model.latent_dim)
+        z = release.keyed(posterior, ids, self._key)
         # Rows without an id would share their noise. An error would fail a whole server batch.
         return {"z": tf.where(tf.strings.strip(ids)[:, None] == "", float("nan"), z)}
 
     def _classify(self, raw: Tensors) -> Tensors:
         model, z = self._model, self._encode(raw)["z"]
         rows = tf.shape(z)[0]
-        s = model.condition(tf.fill([rows], UNKNOWN), "half")
+        s = model.preprocessing.condition(tf.fill([rows], UNKNOWN))
         classes = model.schema.target.categories if model.schema.target else ()
         return {
             tf.saved_model.CLASSIFY_OUTPUT_CLASSES: tf.tile([classes], [rows, 1]),
-            tf.saved_model.CLASSIFY_OUTPUT_SCORES: model.predictive(z, s).probs_parameter(),
+            tf.saved_model.CLASSIFY_OUTPUT_SCORES: model.answers(z, s),
         }
 
     def _mean_and_stddev(self, columns: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:

@@ -31,7 +31,8 @@ ROUNDING = 1e-3
 
 def validate(folder: Path, model: InvariantModel, *, key: str | bytes | None = None) -> None:
     """Raise unless each signature answers its warm-up requests as the model does."""
-    width = max(model.preprocessing.layout.input_width, model.latent_dim, model.class_count)
+    outputs = model.predicted_target.width if model.predicted_target else 0
+    width = max(model.preprocessing.layout.input_width, model.latent_dim, outputs)
     repeats = np.clip(CELLS_PER_SIGNATURE // (ROWS * width), FEWEST_REPEATS, MOST_REPEATS)
     (served,) = replay_in_fresh_process([folder], int(repeats) // 2 * 2)
     if problems := differences(served, model, Manifest.load(folder), key=key):
@@ -80,7 +81,7 @@ def differences(
     with warnings.catch_warnings(), tf.device("CPU:0"):
         warnings.simplefilter("ignore", FunckWarning)  # about the gaps in the made-up rows
         expected = _expected(model, rows, repeats, manifest.id_column, key)
-    is_fresh = model.is_stochastic and key is None
+    is_fresh = model.release.is_stochastic and key is None
     for name, answers in served.items():
         output, (first, second) = name.split(".")[1], np.array_split(answers, 2)
         if not _alike(answers, expected[output]):
@@ -97,15 +98,15 @@ def _expected(
     mean, stddev = posterior.mean().numpy(), posterior.stddev().numpy()
     shape = (repeats, *mean.shape)
     if key is None:
-        z = mean + stddev * np.random.default_rng().standard_normal(shape, np.float32)
+        z = model.release.seeded(posterior, None, repeats)
     else:
         z = model.encode(rows, id_column=id_column, key=key)
     outputs = {"z": z, "mean": mean, "stddev": stddev}
     outputs = {name: np.broadcast_to(values, shape) for name, values in outputs.items()}
     if target := model.predicted_target:
         draws = outputs["z"].reshape(-1, model.latent_dim)
-        s = model.condition(np.full(len(draws), UNKNOWN, np.int32), "half")
-        scores = model.predictive(draws, s).probs_parameter().numpy()
+        s = model.preprocessing.condition(np.full(len(draws), UNKNOWN, np.int32))
+        scores = model.answers(draws, s).numpy()
         outputs["scores"] = scores.reshape(repeats, len(rows), -1)
         outputs["classes"] = np.tile([c.encode() for c in target.categories], (1, len(rows), 1))
     return outputs

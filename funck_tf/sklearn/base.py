@@ -15,8 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.layers.noise import MAX_SEED
-from funck_tf.methods import method_class
-from funck_tf.models import InvariantModel
+from funck_tf.models import InvariantModel, method_class
 from funck_tf.options import MAX_EPOCHS, weight, whole_number
 from funck_tf.sklearn import arguments, storage
 from funck_tf.sklearn.fitting import Schedule, search_model, train_model

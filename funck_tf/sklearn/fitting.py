@@ -1,22 +1,22 @@
 """Train an estimator's model, with given weights or by the gap search."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
+import keras
 import numpy as np
 import pandas as pd
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.layers.noise import derive_seed
-from funck_tf.models import InvariantModel, fitting
+from funck_tf.models import InvariantModel
 from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, weight, whole_number
 from funck_tf.sklearn.joining import Joined
-from funck_tf.training.schedule import train
+from funck_tf.training.schedule import train_members
 from funck_tf.training.search.result import SearchResult
 from funck_tf.training.search.run import search
-from funck_tf.training.stack import is_stackable, train_stack
 
 # A loss over fewer labels is too noisy to stop on, and training would miss them.
 FEWEST_VALIDATION_LABELS = 20
@@ -47,16 +47,14 @@ def train_model(
     training = joined.table.take(np.flatnonzero(~held))
     validation = joined.table.take(np.flatnonzero(held)) if held.any() else training
 
-    if not is_stackable(model):
-        train(model, training, validation_data=validation, verbose=0, **asdict(schedule))
-        return
-    # A stack of one: its compiled program is kept for the next fold or candidate of this shape.
-    (progress,) = train_stack(
+    (progress,) = train_members(
         [model],
+        keras.optimizers.Adam(),
         [schedule.learning_rate],
-        fitting.training_plan(model, training, batch_size=schedule.batch_size),
-        fitting.evaluation_plan(model, validation, batch_size=schedule.batch_size),
+        training,
+        validation_data=validation,
         epochs=schedule.epochs,
+        batch_size=schedule.batch_size,
     )
     if progress.diverged:
         raise DivergenceError(

@@ -8,8 +8,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from funck_tf.methods import method_class
-from funck_tf.models import CPF
+from funck_tf.models import CPF, method_class
 from funck_tf.sklearn import arguments
 from funck_tf.sklearn.base import InvariantEstimator
 

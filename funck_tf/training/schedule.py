@@ -7,9 +7,11 @@ from typing import Any
 
 import keras
 
-from funck_tf.errors import FunckError
+from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.models import InvariantModel
-from funck_tf.options import LEARNING_RATE, MAX_EPOCHS, weight, whole_number
+from funck_tf.options import MAX_EPOCHS, weight, whole_number
+from funck_tf.training.stack import Stack, StackOfOne, stack_of
+from funck_tf.training.threads import OnProgress
 
 EPOCHS_TO_CUT = 10
 EPOCHS_TO_STOP = 20
@@ -54,27 +56,38 @@ class Progress:
 
 
 class PaperSchedule(keras.callbacks.Callback):
-    """Cuts the rate, stops early, and ends on the weights of the best epoch."""
+    """Cuts each member's rate, stops it early, and ends on the weights of its best epoch.
 
-    def __init__(self, learning_rate: float) -> None:
+    `on_epochs` hears of the model-epochs that are done, or skipped by an early stop.
+    """
+
+    def __init__(self, stack: Stack, on_epochs: OnProgress = lambda count: None) -> None:
         super().__init__()
-        self.progress = Progress(learning_rate)
-        self.best_weights = None
+        self._stack, self._on_epochs = stack, on_epochs
+        self._active = list(range(len(stack.models)))
+        self._best: dict[int, Any] = {}
+        self.progress = [Progress(stack.rate(member)) for member in self._active]
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        optimizer, progress = self.model.optimizer, self.progress
-        # Another callback may have changed it.
-        logs["learning_rate"] = progress.learning_rate = float(optimizer.learning_rate)
-        if "val_loss" not in logs:  # skipped by validation_freq
-            return
-        if progress.observe(logs["val_loss"]):
-            self.best_weights = self.model.get_weights()
-        optimizer.learning_rate = progress.learning_rate
-        self.model.stop_training |= progress.should_stop
+        stack = self._stack
+        for member in list(self._active):
+            own = self.progress[member]
+            # Another callback may have changed it.
+            logs["learning_rate"] = own.learning_rate = stack.rate(member)
+            if (val_loss := stack.val_loss(member, logs)) is None:
+                return
+            if own.observe(val_loss):
+                self._best[member] = stack.snapshot(member)
+            stack.set_rate(member, own.learning_rate)
+            self._on_epochs(self.params["epochs"] - epoch if own.should_stop else 1)
+            if own.should_stop:
+                self._active.remove(member)
+        stack.narrow_to(self._active)
+        self.model.stop_training |= not self._active
 
     def on_train_end(self, logs: Any = None) -> None:
-        if self.best_weights is not None:
-            self.model.set_weights(self.best_weights)
+        for member, snapshot in self._best.items():
+            self._stack.restore(member, snapshot)
 
 
 def train(
@@ -83,23 +96,65 @@ def train(
     *,
     validation_data: Any,
     epochs: int = MAX_EPOCHS,
-    learning_rate: float = LEARNING_RATE,
+    learning_rate: float | None = None,
+    optimizer: Any = "adam",
     callbacks: Sequence[keras.callbacks.Callback] = (),
     **fit_options: Any,
 ) -> keras.callbacks.History:
     """Compile and fit a model as the FUNCK paper does.
 
-    Adam, with the rate cut to a tenth after 10 epochs without a better validation loss, a stop
-    after 20, and the best epoch restored. Other keywords go to `model.fit`.
+    The rate is cut to a tenth after 10 epochs without a better validation loss, training stops
+    after 20, and the best epoch is restored. `learning_rate` replaces the optimizer's own, which
+    is 0.001 for Adam. Other keywords go to `model.fit`.
     """
     if validation_data is None:
         raise FunckError("The schedule follows the validation loss. Pass validation_data.")
-    learning_rate = weight("learning_rate", learning_rate, above=0)
-    model.compile(keras.optimizers.Adam(learning_rate))
-    return model.fit(
+    stack = StackOfOne(model, scheduled_optimizer(optimizer))
+    if learning_rate is not None:
+        stack.set_rate(0, weight("learning_rate", learning_rate, above=0))
+    return stack.fit(
         data,
         validation_data=validation_data,
         epochs=whole_number("epochs", epochs),
-        callbacks=[PaperSchedule(learning_rate), *callbacks],
+        callbacks=[PaperSchedule(stack), *callbacks],
         **fit_options,
     )
+
+
+def train_members(
+    models: Sequence[InvariantModel],
+    optimizer: keras.optimizers.Optimizer,
+    learning_rates: Sequence[float],
+    data: Any,
+    on_epochs: OnProgress = lambda count: None,
+    **fit_options: Any,
+) -> list[Progress]:
+    """Train new models of one shape and seed in place, as `train` would train each."""
+    stack = stack_of(models, optimizer)
+    for member, rate in enumerate(learning_rates):
+        stack.set_rate(member, rate)
+    schedule = PaperSchedule(stack, on_epochs)
+    try:
+        stack.fit(data, callbacks=[schedule], verbose=0, **fit_options)
+    except DivergenceError:  # only a stack of one raises it
+        (alone,) = schedule.progress
+        alone.diverged = True
+        on_epochs(fit_options["epochs"] - alone.epochs)
+    return schedule.progress
+
+
+def scheduled_optimizer(optimizer: Any) -> keras.optimizers.Optimizer:
+    """The Keras optimizer of that name, or the one given, if a schedule can set its rate."""
+    try:
+        optimizer = keras.optimizers.get(optimizer)
+        rate = optimizer.get_config()["learning_rate"]
+    except (ValueError, KeyError, AttributeError) as error:
+        raise FunckError(
+            f"optimizer must be a Keras optimizer or its name, such as 'adamw', got {optimizer!r}."
+        ) from error
+    if not isinstance(rate, float):
+        raise FunckError(
+            "This training sets the learning rate itself. Give the optimizer a number as its "
+            "rate, or use model.compile and model.fit for a schedule of your own."
+        )
+    return optimizer

@@ -1,27 +1,195 @@
-"""Train a stack of models, each on its own schedule."""
+"""Models that train together, as a schedule sees them. A single model is a stack of one."""
 
+import abc
 import json
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import Any, final
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch, BatchPlan
 from funck_tf.layers.noise import Noise
 from funck_tf.models import InvariantModel
-from funck_tf.training.schedule import Progress
-from funck_tf.training.stack_program import StackProgram, State
+from funck_tf.models.fit.epochs import Callbacks, Logs, evaluate_in_runs, fit_in_runs
+from funck_tf.training.stack_program import StackProgram, can_stack
 
-MOST_PROGRAMS_KEPT = 16
-
-_programs: dict[Hashable, StackProgram] = {}
 _programs_lock = threading.Lock()
 
 
-def is_stackable(model: InvariantModel) -> bool:
+class Stack(abc.ABC):
+    """Each member has its own learning rate, validation loss and best weights."""
+
+    def __init__(self, models: Sequence[InvariantModel]) -> None:
+        self.models = models
+
+    @abc.abstractmethod
+    def fit(self, data: Any, **options: Any) -> keras.callbacks.History:
+        """As `model.fit`."""
+
+    @abc.abstractmethod
+    def val_loss(self, member: int, logs: Logs) -> float | None:
+        """A member's validation loss in an epoch's logs, if the epoch was validated."""
+
+    @abc.abstractmethod
+    def rate(self, member: int) -> float: ...
+
+    @abc.abstractmethod
+    def set_rate(self, member: int, rate: float) -> None: ...
+
+    @abc.abstractmethod
+    def snapshot(self, member: int) -> Any:
+        """A member's weights as they are now, for `restore`."""
+
+    @abc.abstractmethod
+    def restore(self, member: int, snapshot: Any) -> None:
+        """Give the member's model these weights."""
+
+    def narrow_to(self, members: list[int]) -> None:  # noqa: B027
+        """The others need no more training."""
+
+
+@final
+class StackOfOne(Stack):
+    """A model that takes its own `train_step`, so that any optimizer and callback can serve it."""
+
+    def __init__(self, model: InvariantModel, optimizer: keras.optimizers.Optimizer) -> None:
+        super().__init__([model])
+        self._model = model
+        model.compile(optimizer)
+
+    def fit(self, data: Any, **options: Any) -> keras.callbacks.History:
+        return self._model.fit(data, **options)
+
+    def val_loss(self, member: int, logs: Logs) -> float | None:
+        return logs.get("val_loss")
+
+    def rate(self, member: int) -> float:
+        return float(self._model.optimizer.learning_rate)
+
+    def set_rate(self, member: int, rate: float) -> None:
+        self._model.optimizer.learning_rate = rate
+
+    def snapshot(self, member: int) -> Any:
+        return self._model.get_weights()
+
+    def restore(self, member: int, snapshot: Any) -> None:
+        self._model.set_weights(snapshot)
+
+
+@final
+class FusedStack(Stack):
+    """New models of one shape and seed in one XLA program. They get their weights by `restore`."""
+
+    def __init__(
+        self, models: Sequence[InvariantModel], optimizer: keras.optimizers.Optimizer
+    ) -> None:
+        super().__init__(models)
+        with _programs_lock:
+            self._program = _program_for(_Shape(models[0], optimizer))
+        self._state = self._program.first_state(models)
+        self._slots = list(range(len(models)))
+        self._rates = np.full(len(models), float(optimizer.learning_rate))
+        self.steps_taken = 0
+        # The part of its weight that a term gets for now, by name.
+        self.shares: dict[str, float] = {}
+
+    def fit(self, data: Any, **options: Any) -> keras.callbacks.History:
+        feeder, size = self.models[0].feeder, options.pop("batch_size")
+        return self.fit_plan(
+            feeder.training_plan(data, batch_size=size),
+            feeder.evaluation_plan(options.pop("validation_data"), batch_size=size),
+            **options,
+        )
+
+    def fit_plan(
+        self,
+        plan: BatchPlan,
+        validation: BatchPlan | None = None,
+        *,
+        epochs: int,
+        callbacks: Sequence[keras.callbacks.Callback],
+        verbose: int = 0,
+        steps_per_execution: int = 1,
+    ) -> keras.callbacks.History:
+        # Keras's loop needs a model to run on, and this one has nothing of its own.
+        host = keras.Model()
+        host.compile(None, steps_per_execution=steps_per_execution)
+
+        def validate(epoch: int, listed: Callbacks) -> Logs:
+            return evaluate_in_runs(host, self, validation, listed) if validation else {}
+
+        listed = Callbacks(
+            callbacks, validate, model=host, verbose=verbose, epochs=epochs, steps=plan.steps
+        )
+        return fit_in_runs(host, self, plan, epochs=epochs, callbacks=listed)
+
+    def train_run(self, run: Batch, count: int) -> Logs:
+        weights = {
+            name: own * np.float32(self.shares.get(name, 1))
+            for name, own in self._term_weights().items()
+        }
+        rates = self._rates[self._slots].astype(np.float32)
+        noise = Noise(self.models[0].noise_key(training=True), self.steps_taken)
+        self._state = self._program.train(self._state, weights, rates, run, count, noise)
+        self.steps_taken += count
+        return {}
+
+    def test_run(self, run: Batch, count: int, steps_before: int) -> Logs:
+        if not steps_before:
+            self._loss_sums, self._rows = np.zeros(len(self._slots)), 0.0
+        noise = Noise(self.models[0].noise_key(training=False), steps_before)
+        sums = self._program.evaluate(self._state.weights, self._term_weights(), run, count, noise)
+        self._loss_sums += sums.numpy()
+        self._rows += run.first_visit[:count].sum()
+        means = (self._loss_sums / self._rows).tolist()
+        return {f"loss_{member}": mean for member, mean in zip(self._slots, means, strict=True)}
+
+    def val_loss(self, member: int, logs: Logs) -> float | None:
+        return logs.get(f"val_loss_{member}")
+
+    def rate(self, member: int) -> float:
+        return float(self._rates[member])
+
+    def set_rate(self, member: int, rate: float) -> None:
+        self._rates[member] = rate
+
+    def snapshot(self, member: int) -> Any:
+        return self._state.weights, self._slots.index(member), self.steps_taken
+
+    def restore(self, member: int, snapshot: Any) -> None:
+        (weights, slot, steps), model = snapshot, self.models[member]
+        for variable, stacked in zip(model.trainable_variables, weights, strict=True):
+            variable.assign(stacked[slot])
+        model.steps_taken.assign(steps)
+
+    def narrow_to(self, members: list[int]) -> None:
+        # Each new width compiles anew, so wait until it halves.
+        if 0 < 2 * len(members) <= len(self._slots):
+            kept = [self._slots.index(member) for member in members]
+            self._state = tf.nest.map_structure(lambda part: tf.gather(part, kept), self._state)
+            self._slots = list(members)
+
+    def _term_weights(self) -> dict[str, np.ndarray]:
+        own = [self.models[member].term_weights for member in self._slots]
+        return {name: np.array([weights[name] for weights in own], np.float32) for name in own[0]}
+
+
+def stack_of(models: Sequence[InvariantModel], optimizer: keras.optimizers.Optimizer) -> Stack:
+    """Fused where that can be, even for one model: the next of its shape reuses the program."""
+    if is_fusable(models[0], optimizer):
+        return FusedStack(models, optimizer)
+    (model,) = models
+    return StackOfOne(model, optimizer.from_config(optimizer.get_config()))
+
+
+def is_fusable(model: InvariantModel, optimizer: keras.optimizers.Optimizer) -> bool:
     """A user's own body may hold state, such as dropout's seed, that a stack can't carry."""
-    return not model.has_own_body and len(model.non_trainable_variables) == 1
+    is_plain = not model.has_own_body and len(model.non_trainable_variables) == 1
+    return is_plain and can_stack(optimizer)
 
 
 def shape_of(model: InvariantModel) -> Hashable:
@@ -33,114 +201,27 @@ def shape_of(model: InvariantModel) -> Hashable:
     }
     layout = model.preprocessing.layout
     features = (repr(layout.parts), layout.category_counts, tuple(layout.flagged))
-    counts = (model.group_count, model.class_count)
+    target = model.predicted_target
+    counts = (model.schema.sensitive.group_count, target and target.width)
     return type(model), json.dumps(settings), tuple(model.term_weights), features, counts
 
 
-def train_stack(
-    models: Sequence[InvariantModel],
-    learning_rates: Sequence[float],
-    training: BatchPlan,
-    validation: BatchPlan,
-    *,
-    epochs: int,
-    on_epochs: Callable[[int], None] = lambda count: None,
-) -> list[Progress]:
-    """Train new models of one shape and seed in place, as `funck.train` would train each.
+class _Shape:
+    """A model and an optimizer, equal to any others that can run the same program."""
 
-    `on_epochs` hears of the model-epochs that are done, or skipped by an early stop.
-    """
-    stack = Stack(models)
-    progress = [Progress(rate) for rate in learning_rates]
-    active = list(range(len(models)))
-    for epoch in range(1, epochs + 1):
-        stack.narrow_to(active)
-        stack.train_epoch(training, [own.learning_rate for own in progress])
-        val_losses = stack.evaluate(validation)
-        for member in list(active):
-            own = progress[member]
-            if own.observe(val_losses[member]):
-                stack.remember(member)
-            on_epochs(epochs - epoch + 1 if own.should_stop else 1)
-            if own.should_stop:
-                active.remove(member)
-        if not active:
-            break
-    stack.restore_remembered()
-    return progress
+    def __init__(self, model: InvariantModel, optimizer: keras.optimizers.Optimizer) -> None:
+        self.model, self.optimizer = model, optimizer
+        config = optimizer.get_config() | {"name": None, "learning_rate": None}
+        self._key = (shape_of(model), type(optimizer), json.dumps(config))
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Shape) and self._key == other._key
 
 
-class Stack:
-    """The stacked state, and which member sits in which slot of it."""
-
-    def __init__(self, models: Sequence[InvariantModel]) -> None:
-        self._models = models
-        self._program = _program_for(models[0])
-        self._slots = list(range(len(models)))
-        by_variable = zip(*(model.trainable_variables for model in models), strict=True)
-        weights = [tf.stack([variable.value for variable in group]) for group in by_variable]
-        zeros = [tf.zeros_like(weight) for weight in weights]
-        self._state = State(weights, zeros, zeros)
-        self.steps = 0
-        self._remembered: dict[int, tuple[list[tf.Tensor], int, int]] = {}
-
-    def narrow_to(self, members: list[int]) -> None:
-        """Drop finished members. Each new width compiles anew, so wait until it halves."""
-        if 2 * len(members) <= len(self._slots):
-            kept = [self._slots.index(member) for member in members]
-            self._state = tf.nest.map_structure(lambda part: tf.gather(part, kept), self._state)
-            self._slots = list(members)
-
-    def train_epoch(self, plan: BatchPlan, learning_rates: Sequence[float]) -> None:
-        for run, count in plan.runs(self.steps):
-            self.train_run(run, count, learning_rates)
-
-    def train_run(
-        self,
-        run: Batch,
-        count: int,
-        learning_rates: Sequence[float],
-        shares: Mapping[str, float] | None = None,
-    ) -> None:
-        """Take `count` steps. A term that `shares` names gets that part of its weight."""
-        rates = np.array(learning_rates, np.float32)[self._slots]
-        weights = {
-            name: own * np.float32((shares or {}).get(name, 1))
-            for name, own in self._term_weights().items()
-        }
-        noise = Noise(self._models[0].noise_key(training=True), self.steps)
-        self._state = self._program.train(self._state, weights, rates, run, count, noise)
-        self.steps += count
-
-    def evaluate(self, plan: BatchPlan) -> dict[int, float]:
-        key, totals, done = self._models[0].noise_key(training=False), [], 0
-        for run, count in plan.runs(0):
-            arguments = (self._term_weights(), run, count, Noise(key, done))
-            totals.append(self._program.evaluate(self._state.weights, *arguments))
-            done += count
-        means = np.sum(totals, axis=0) / len(plan.rows.label)
-        return dict(zip(self._slots, means.tolist(), strict=True))
-
-    def remember(self, member: int) -> None:
-        self._remembered[member] = (self._state.weights, self._slots.index(member), self.steps)
-
-    def restore_remembered(self) -> None:
-        for member, (weights, slot, steps) in self._remembered.items():
-            model = self._models[member]
-            for variable, stacked in zip(model.trainable_variables, weights, strict=True):
-                variable.assign(stacked[slot])
-            model.steps_taken.assign(steps)
-
-    def _term_weights(self) -> dict[str, np.ndarray]:
-        own = [self._models[member].term_weights for member in self._slots]
-        return {name: np.array([weights[name] for weights in own], np.float32) for name in own[0]}
-
-
-def _program_for(model: InvariantModel) -> StackProgram:
+@lru_cache(maxsize=16)
+def _program_for(shape: _Shape) -> StackProgram:
     """Compiling takes seconds, so stacks of one shape share a program, also across sweeps."""
-    shape = shape_of(model)
-    with _programs_lock:
-        _programs[shape] = _programs.pop(shape) if shape in _programs else StackProgram(model)
-        if len(_programs) > MOST_PROGRAMS_KEPT:
-            del _programs[next(iter(_programs))]
-        return _programs[shape]
+    return StackProgram(shape.model, shape.optimizer)

@@ -1,11 +1,11 @@
 """One XLA program that trains several models of one shape, stacked along a leading axis.
 
-`tf.vectorized_map` runs the model's own `batch_loss` over the stack, so no objective is written
-twice. Members share their batches and noise, and nothing is ever reduced across them.
+`tf.vectorized_map` runs the model's own `batch_loss` and the optimizer's own `update_step` over the
+stack, so neither is written twice. Members share their batches and noise, and nothing else.
 """
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -15,26 +15,60 @@ from funck_tf.data.batches import Batch
 from funck_tf.layers.noise import Noise
 from funck_tf.models import InvariantModel
 
-# Keras's defaults. Its optimizers have one rate for all variables; a stack needs one a member.
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
+# These keep all their state in `update_step`, and never look at a weight's value.
+_STACKABLE = ("SGD", "Adam", "AdamW", "Adamax", "Adadelta", "Adagrad", "RMSprop", "Lion")
+_ACTS_OUTSIDE_THE_STEP = (
+    *("clipnorm", "global_clipnorm", "clipvalue"),
+    *("use_ema", "loss_scale_factor", "gradient_accumulation_steps"),
+)
 
 
 class State(NamedTuple):
-    """Weights and Adam's moments. Each tensor's first axis is the member."""
+    """Weights and the optimizer's variables. Each tensor's first axis is the member."""
 
     weights: list[tf.Tensor]
-    momenta: list[tf.Tensor]
-    velocities: list[tf.Tensor]
+    slots: list[tf.Tensor]
+
+
+def can_stack(optimizer: keras.optimizers.Optimizer) -> bool:
+    config = optimizer.get_config()
+    is_known = type(optimizer) in (getattr(keras.optimizers, name) for name in _STACKABLE)
+    return is_known and not any(map(config.get, _ACTS_OUTSIDE_THE_STEP))
+
+
+class _Stateless:
+    """Has an optimizer write through Keras's variables, where a `StatelessScope` catches it."""
+
+    def assign(self, variable: keras.Variable, value: tf.Tensor) -> None:
+        variable.assign(value)
+
+    def assign_add(self, variable: keras.Variable, value: tf.Tensor) -> None:
+        variable.assign_add(value)
+
+    def assign_sub(self, variable: keras.Variable, value: tf.Tensor) -> None:
+        variable.assign_sub(value)
 
 
 class StackProgram:
     """Holds no state but its compiled code, so threads can share it."""
 
-    def __init__(self, template: InvariantModel) -> None:
+    def __init__(self, template: InvariantModel, optimizer: keras.optimizers.Optimizer) -> None:
         self._template = template
+        stateless = type("Stateless", (_Stateless, type(optimizer)), {})
+        self._optimizer: Any = stateless.from_config(optimizer.get_config())  # type: ignore[attr-defined]
+        # It finds a weight's slots by a real variable, so it updates zeros, which gives the moves.
+        self._zeros = [keras.Variable(tf.zeros(v.shape)) for v in template.trainable_variables]
+        self._optimizer.build(self._zeros)
         self._tracing = threading.Lock()
         self.train = self._compiled(self._train)
         self.evaluate = self._compiled(self._evaluate)
+
+    def first_state(self, models: Sequence[InvariantModel]) -> State:
+        by_variable = zip(*(model.trainable_variables for model in models), strict=True)
+        return State(
+            [tf.stack([variable.value for variable in group]) for group in by_variable],
+            [tf.stack([slot.value] * len(models)) for slot in self._optimizer.variables],
+        )
 
     def _train(
         self,
@@ -50,16 +84,30 @@ class StackProgram:
         def step(index: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
             batch, noise = run.subset(index), Noise(first.key, first.step + index)
 
-            def gradients_of(member: Any) -> list[tf.Tensor]:
+            def step_of(member: tuple[State, Mapping[str, tf.Tensor], tf.Tensor]) -> State:
+                own, own_term_weights, rate = member
                 with tf.GradientTape() as tape:
-                    tape.watch(member[0])
-                    loss = self._loss(member, batch, noise, training=True)
-                return tape.gradient(loss, member[0])
+                    tape.watch(own.weights)
+                    loss = self._loss((own.weights, own_term_weights), batch, noise, training=True)
+                return self._updated(own, tape.gradient(loss, own.weights), rate)
 
-            gradients = tf.vectorized_map(gradients_of, (state.weights, term_weights))
-            return index + 1, _adam(state, gradients, learning_rates, noise.step + 1)
+            return index + 1, tf.vectorized_map(step_of, (state, term_weights, learning_rates))
 
         return tf.while_loop(lambda index, _: index < count, step, (0, state))[1]
+
+    def _updated(self, own: State, gradients: list[tf.Tensor], rate: tf.Tensor) -> State:
+        optimizer, weights = self._optimizer, own.weights
+        with keras.StatelessScope(list(zip(optimizer.variables, own.slots, strict=True))) as scope:
+            for gradient, zeros in zip(gradients, self._zeros, strict=True):
+                optimizer.update_step(gradient, zeros, rate)
+            optimizer.iterations.assign_add(1)
+        if optimizer.weight_decay:
+            weights = [weight * (1 - optimizer.weight_decay * rate) for weight in weights]
+        moves = map(scope.get_current_value, self._zeros)
+        return State(
+            [weight + move for weight, move in zip(weights, moves, strict=True)],
+            [scope.get_current_value(slot) for slot in optimizer.variables],
+        )
 
     def _evaluate(
         self,
@@ -108,19 +156,3 @@ class StackProgram:
             return concrete(*tensors)
 
         return call
-
-
-def _adam(
-    state: State, gradients: list[tf.Tensor], learning_rates: tf.Tensor, step: tf.Tensor
-) -> State:
-    step = tf.cast(step, tf.float32)
-    rates = learning_rates * tf.sqrt(1 - BETA_2**step) / (1 - BETA_1**step)
-    updated = State([], [], [])
-    for weight, momentum, velocity, gradient in zip(*state, gradients, strict=True):
-        momentum += (gradient - momentum) * (1 - BETA_1)
-        velocity += (tf.square(gradient) - velocity) * (1 - BETA_2)
-        rate = tf.reshape(rates, [-1] + [1] * (weight.shape.rank - 1))
-        updated.weights.append(weight - momentum * rate / (tf.sqrt(velocity) + EPSILON))
-        updated.momenta.append(momentum)
-        updated.velocities.append(velocity)
-    return updated

@@ -1,12 +1,12 @@
 """Run stacks on this machine's cores."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
@@ -15,17 +15,15 @@ OnProgress = Callable[[float], object]
 PROGRESS_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def seconds_between_redraws() -> float:
     """For a progress bar. A log file keeps every redraw."""
     return 0.2 if sys.stderr.isatty() else 10.0
 
 
 def side_by_side(
-    jobs: Mapping[int, Callable[[OnProgress], Result]], on_progress: OnProgress, workers: int
+    jobs: Mapping[int, Callable[[OnProgress], Result]],
+    on_progress: OnProgress,
+    workers: int | None = None,
 ) -> Generator[tuple[int, Result], None, None]:
     """Each job's result as it ends. Closing the generator stops the others at their next report.
 
@@ -38,7 +36,7 @@ def side_by_side(
             raise CancelledError
         on_progress(amount)
 
-    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(workers or cpu_count()) as pool:
         numbers = {pool.submit(job, heard): number for number, job in jobs.items()}
         try:
             for future in as_completed(numbers):

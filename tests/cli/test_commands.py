@@ -169,6 +169,7 @@ def test_sweep_writes_a_table_and_plots_and_resumes(people, tmp_path, capsys):
     assert run(*words, "--epochs", 2, "--out", tmp_path) == 0
     assert (tmp_path / table["model"][1]).stat().st_mtime_ns == written
     assert run(*words, "--epochs", 3, "--out", tmp_path) == 2
+    assert "holds another sweep" in capsys.readouterr().err
 
 
 def test_mistakes_get_one_line_and_status_2_before_tensorflow_loads(model, people, tmp_path):

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from funck_tf.data.batches import Batch, BatchPlan
+from funck_tf.data.sensitive import Strata
 
 
 def plan_of(labelled, unlabelled, batch_size, seed=0):
@@ -42,6 +43,9 @@ def test_a_few_labelled_rows_join_every_step():
     assert [b.present[b.label == -1].sum() for b in batches] == [8, 8, 4]
 
 
+STRATA = {"parity": Strata((0, 0, 0), 2), "equalized_odds": Strata((0, 1, -1), 2)}
+
+
 def rare_plan(rare_rows, compared_for):
     """1,000 rows in batches of 100, of which the first few are a rare group, or a rare class."""
     rare, ones = np.arange(1000) < rare_rows, np.ones(1000)
@@ -49,7 +53,7 @@ def rare_plan(rare_rows, compared_for):
     groups, labels = (np.arange(1000) % 2, rare) if by_class else (rare, np.zeros(1000))
     rows = Batch(np.arange(1000)[:, None], np.zeros((1000, 0)), groups, labels, ones, ones, ones)
     return BatchPlan(
-        rows._replace(group=groups * 1, label=labels.astype(int)), 100, 0, compared_for
+        rows._replace(group=groups * 1, label=labels.astype(int)), 100, 0, STRATA.get(compared_for)
     )
 
 

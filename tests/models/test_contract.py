@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 
 import funck_tf as funck
-from funck_tf.methods import CLASS_NAMES, method_class
+from funck_tf.methods import CLASS_NAMES
+from funck_tf.models import method_class
 
 SMALL = {"latent_dim": 4, "hidden_units": (16,)}
 # One worker takes a method's tests, so that it is trained once.
@@ -60,7 +61,7 @@ def test_the_plain_loop_gives_the_compiled_loops_numbers(fitted, rows):
     model, history = fitted
     plain = type(model).from_config(model.get_config())
     plain.compile(keras.optimizers.Adam(0.01), jit_compile=False)
-    assert model.compiled_loop is not None and plain.compiled_loop is None
+    assert model.trainer.compiled_steps is not None and plain.trainer.compiled_steps is None
     again = plain.fit(rows[0], validation_data=rows[1], epochs=6, batch_size=64, verbose=0).history
     # XLA reorders sums, and 60 Adam steps carry that rounding along.
     for name in ["loss", "val_loss", *model.term_weights]:
@@ -80,7 +81,7 @@ def test_a_saved_model_loads_in_safe_mode(fitted, rows, tmp_path):
     loaded = keras.models.load_model(tmp_path / "model.keras", safe_mode=True)
     np.testing.assert_array_equal(loaded.encode(rows[2], seed=1), model.encode(rows[2], seed=1))
     assert int(loaded.optimizer.iterations) == int(model.optimizer.iterations) > 0
-    assert loaded.compiled_loop is not None
+    assert loaded.trainer.compiled_steps is not None
 
 
 def test_encode_draws_unless_asked_for_the_mean(fitted, rows):
@@ -89,8 +90,8 @@ def test_encode_draws_unless_asked_for_the_mean(fitted, rows):
     draw, mean = model.encode(inputs, seed=0), model.encode(inputs, mean=True)
     assert draw.shape == (90, 4) and draw.dtype == np.float32
     np.testing.assert_array_equal(draw, model.encode(inputs, seed=0))
-    assert np.allclose(draw, mean) != model.is_stochastic
-    assert np.allclose(model.predict(inputs), model.predict(inputs)) != model.is_stochastic
+    assert np.allclose(draw, mean) != model.release.is_stochastic
+    assert np.allclose(model.predict(inputs), model.predict(inputs)) != model.release.is_stochastic
 
 
 def test_frames_dicts_and_streams_agree(fitted, rows):

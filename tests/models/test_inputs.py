@@ -46,10 +46,10 @@ def test_many_classes_and_intersectional_groups_under_awkward_names():
     roles = {"target": "level", "sensitive": ["young", "age"], "cuts": {"age": [40, 60]}}
     model = funck.CPFSI(funck.Schema.infer(frame, **roles), beta=64, latent_dim=3)
     funck.train(model, frame, validation_data=frame, epochs=60, learning_rate=0.02, verbose=0)
-    assert model.group_count == 6
+    assert model.schema.sensitive.group_count == 6
     table = model.schema.table(frame)
     groups, _ = model.schema.sensitive.observed_groups(table)
-    np.testing.assert_array_equal(model.groups_of(table), groups)
+    np.testing.assert_array_equal(model.preprocessing.groups_of(table), groups)
     predicted = np.array(model.schema.target.classes)[model.predict_proba(frame, seed=0).argmax(1)]
     assert (predicted == frame["level"]).mean() > 0.9
     generated = model.generate(50, sensitive={"young": True, "age": 45}, seed=0)

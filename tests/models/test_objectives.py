@@ -9,7 +9,6 @@ from scipy import special, stats
 import funck_tf as funck
 from funck_tf.layers.information import POINTS
 from funck_tf.layers.noise import Noise
-from funck_tf.models import feeds
 
 ROWS, LATENT = 12, 3
 NOISE = Noise(5, 9)
@@ -44,7 +43,7 @@ def build(method, **settings):
 
 
 def loss_of(model, frame=FRAME, sample_weight=None):
-    batch = feeds.table_rows(model, frame, None, sample_weight).map(tf.constant)
+    batch = model.feeder.rows(frame, None, sample_weight).map(tf.constant)
     return model.batch_loss(batch, NOISE, model.term_weights, training=True).total
 
 

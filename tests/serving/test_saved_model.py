@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 
 import funck_tf as funck
-from funck_tf.methods import CLASS_NAMES, method_class
+from funck_tf.methods import CLASS_NAMES
+from funck_tf.models import method_class
 from funck_tf.serving import session, validation
 from funck_tf.serving.examples import to_examples
 from funck_tf.serving.export import write_version

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import funck_tf as funck
-from funck_tf.models.family import FunckFamily
+from funck_tf.models.variational import FunckFamily
 
 # Ray reads these as it is imported. The first keeps it on loopback: otherwise it swaps 127.0.0.1
 # for the address of the route to a public DNS server.

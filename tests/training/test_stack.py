@@ -1,12 +1,14 @@
 """A stack's member against the same model trained alone, on the same batches and noise."""
 
+import keras
 import numpy as np
 import pytest
 
 import funck_tf as funck
-from funck_tf.models import fitting
-from funck_tf.training import stack as stacking
+from funck_tf.training.schedule import train_members
+from funck_tf.training.stack import FusedStack
 
+DECAYING = {"class_name": "AdamW", "config": {"weight_decay": 0.5}}
 SMALL = {"latent_dim": 3, "hidden_units": (8,)}
 
 
@@ -14,29 +16,34 @@ def flat(model):
     return np.concatenate([variable.numpy().ravel() for variable in model.trainable_variables])
 
 
-def train_stacked(models, rates, train, validation, **options):
-    training = fitting.training_plan(models[0], train, batch_size=64)
-    held_out = fitting.evaluation_plan(models[0], validation, batch_size=64)
-    return stacking.train_stack(models, rates, training, held_out, **options)
+def train_stacked(models, rates, train, validation, optimizer="adam", **options):
+    options |= {"validation_data": validation, "batch_size": 64}
+    return train_members(models, keras.optimizers.get(optimizer), rates, train, **options)
 
 
 @pytest.mark.parametrize(
-    ("method", "labels", "settings"),
+    ("method", "labels", "settings", "optimizer"),
     [
-        (funck.CPFSI, None, [{"alpha": 1, "beta": 64}, {"alpha": 4, "beta": 2}]),
-        (funck.IBSI, 5, [{"mmd_weight": 1}, {"mmd_weight": 50, "alpha": 0.1}]),
-        (funck.VFAE, 5, [{"beta": 1}, {"beta": 30}]),
+        (funck.CPFSI, None, [{"alpha": 1, "beta": 64}, {"alpha": 4, "beta": 2}], "rmsprop"),
+        (funck.IBSI, 5, [{"mmd_weight": 1}, {"mmd_weight": 50, "alpha": 0.1}], "adam"),
+        (funck.VFAE, 5, [{"beta": 1}, {"beta": 30}], DECAYING),
     ],
 )
-def test_a_member_matches_the_model_trained_alone(synthetic, method, labels, settings):
+def test_a_member_matches_the_model_trained_alone(synthetic, method, labels, settings, optimizer):
     train, validation, _, schema = synthetic
     train = train.head(300)
     if labels:
         train = funck.keep_labels(train, schema.target.name, labels)
     members = [method(schema, **SMALL, **own) for own in settings]
-    progress = train_stacked(members, [0.001, 0.01], train, validation, epochs=4)
+    progress = train_stacked(members, [0.001, 0.01], train, validation, optimizer, epochs=4)
     alone = method(schema, **SMALL, **settings[1])
-    options = {"epochs": 4, "learning_rate": 0.01, "batch_size": 64, "verbose": 0}
+    options = {
+        "optimizer": optimizer,
+        "epochs": 4,
+        "learning_rate": 0.01,
+        "batch_size": 64,
+        "verbose": 0,
+    }
     history = funck.train(alone, train, validation_data=validation, **options).history
     np.testing.assert_allclose(progress[1].history["val_loss"], history["val_loss"], rtol=1e-4)
     # Training moves a weight by up to 0.2; the other member shows that the check can fail.
@@ -47,15 +54,15 @@ def test_a_member_matches_the_model_trained_alone(synthetic, method, labels, set
 
 def test_members_stop_on_their_own_and_a_diverged_one_harms_no_other(synthetic, monkeypatch):
     train, validation, _, schema = synthetic
-    train, widths = train.head(60), []
-    evaluate = stacking.Stack.evaluate
+    train, validation, widths = train.head(60), validation.head(200), []
+    evaluate = FusedStack.test_run
 
-    def spy(self, plan):
-        losses = evaluate(self, plan)
+    def spy(self, *run):
+        losses = evaluate(self, *run)
         widths.append(len(losses))
         return losses
 
-    monkeypatch.setattr(stacking.Stack, "evaluate", spy)
+    monkeypatch.setattr(FusedStack, "test_run", spy)
     members = [funck.CFB(schema, beta=1000, **SMALL) for _ in range(3)]
     heard = []
     early, diverged, slow = train_stacked(

@@ -4,12 +4,13 @@ The paper's schedule stops on the validation loss, which a heavy penalty makes t
 """
 
 import math
-from collections.abc import Sequence
+from typing import Any
+
+import keras
 
 from funck_tf.data.batches import BatchPlan
-from funck_tf.models import InvariantModel
 from funck_tf.options import GROUP_PENALTIES
-from funck_tf.training.stack import Stack
+from funck_tf.training.stack import FusedStack
 from funck_tf.training.threads import OnProgress
 
 # The noise of the penalties' gradients falls with the batch's size, and limits what they achieve.
@@ -26,27 +27,34 @@ def even_batch_size(rows: int, most: int) -> int:
     return math.ceil(rows / math.ceil(rows / most))
 
 
-def anneal(
-    models: Sequence[InvariantModel],
-    plan: BatchPlan,
-    *,
-    most_epochs: int,
-    learning_rate: float,
-    on_progress: OnProgress,
-) -> None:
-    """Train a stack in place, with a rate that falls along a cosine.
+class Annealing(keras.callbacks.Callback):
+    """A rate that falls along a cosine, and penalties that rise. The parts of progress sum to 1."""
 
-    `on_progress` hears of each part of the work that is done; the parts sum to 1.
-    """
-    epochs = min(math.ceil(STEPS / plan.steps), most_epochs)
-    steps, stack = epochs * plan.steps, Stack(models)
-    for _ in range(epochs):
-        for run, count in plan.runs(stack.steps, _STEPS_AT_ONE_RATE):
-            done = (stack.steps + count / 2) / steps
-            rate = learning_rate * (1 + math.cos(math.pi * done)) / 2
-            shares = dict.fromkeys(GROUP_PENALTIES, min(done / WARM_UP, 1))
-            stack.train_run(run, count, [rate] * len(models), shares)
-            on_progress(count / steps)
-    for member in range(len(models)):
-        stack.remember(member)
-    stack.restore_remembered()
+    def __init__(self, stack: FusedStack, run_length: int, on_progress: OnProgress) -> None:
+        super().__init__()
+        self._stack, self._run_length, self._on_progress = stack, run_length, on_progress
+        self._first_rate = stack.rate(0)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        stack, steps = self._stack, self.params["epochs"] * self.params["steps"]
+        count = min(self._run_length, self.params["steps"] - batch)
+        done = (stack.steps_taken + count / 2) / steps
+        for member in range(len(stack.models)):
+            stack.set_rate(member, self._first_rate * (1 + math.cos(math.pi * done)) / 2)
+        stack.shares = dict.fromkeys(GROUP_PENALTIES, min(done / WARM_UP, 1))
+        self._on_progress(count / steps)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        for member in range(len(self._stack.models)):
+            self._stack.restore(member, self._stack.snapshot(member))
+
+
+def anneal(
+    stack: FusedStack, plan: BatchPlan, *, most_epochs: int, on_progress: OnProgress
+) -> None:
+    stack.fit_plan(
+        plan,
+        epochs=min(math.ceil(STEPS / plan.steps), most_epochs),
+        callbacks=[Annealing(stack, plan.run_length(_STEPS_AT_ONE_RATE), on_progress)],
+        steps_per_execution=_STEPS_AT_ONE_RATE,
+    )

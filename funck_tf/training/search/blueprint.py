@@ -69,7 +69,7 @@ class Blueprint:
             least, most = ranges["alpha"].get("least", 0), ranges["alpha"].get("most", alpha)
             own["alpha"] = max(min(alpha, most), least)
         if "beta" in ranges:
-            beta = BETA if self.labels else 0
+            beta = BETA if self.labels or "alpha" not in ranges else 0
             own["beta"] = max(beta / self.label_boost, ranges["beta"].get("least", 0))
             own["l2_weight"] = beta * shrinkage / (self.labels + _EXTRA_LABELS)
         if self.method is None and self.keeps_features:
@@ -77,7 +77,7 @@ class Blueprint:
         return method(self.schema, **{**own, **self.settings})
 
     def _lean(self) -> dict[str, Any]:
-        classes = len(self.schema.target.classes) if self.schema.target else 2
+        classes = self.schema.target.width if self.schema.target else 2
         return {
             "mmd_features": 32,
             "latent_dim": min(classes, 16),

@@ -9,16 +9,17 @@ from typing import Any
 from tqdm import tqdm
 
 from funck_tf import options
-from funck_tf.data.batches import BatchPlan
+from funck_tf.data.batches import BatchPlan, label_boost
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import notify
-from funck_tf.data.schema import Schema
+from funck_tf.data.schema import Schema, require_schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.findings import SEARCH_OUTCOMES
-from funck_tf.methods import WEIGHT_RANGES, method_class
-from funck_tf.models import CPF, InvariantModel, feeds, fitting, streams
+from funck_tf.models import CPF, InvariantModel, method_class
+from funck_tf.models.fit import streams
 from funck_tf.training import threads
+from funck_tf.training.schedule import scheduled_optimizer
 from funck_tf.training.search import annealing
 from funck_tf.training.search.blueprint import Blend, Blueprint
 from funck_tf.training.search.choice import Candidate, choose
@@ -26,6 +27,8 @@ from funck_tf.training.search.goal import MAX_ATTACKER_AUC, MAX_GAP, Goal, check
 from funck_tf.training.search.judging import Judge
 from funck_tf.training.search.result import SearchResult
 from funck_tf.training.search.rows import JudgedRows
+from funck_tf.training.stack import FusedStack
+from funck_tf.training.stack_program import can_stack
 
 ROUNDS = 3
 # Taken only while no candidate both meets the limits and has learnt something.
@@ -44,6 +47,7 @@ def search(
     epochs: int = options.MAX_EPOCHS,
     batch_size: int = annealing.BATCH_SIZE,
     learning_rate: float = annealing.LEARNING_RATE,
+    optimizer: Any = "adam",
     verbose: bool = True,
     **settings: Any,
 ) -> SearchResult:
@@ -59,40 +63,39 @@ def search(
             serves the target. Without a target, the search finds the most faithful z.
         method: a method to tune, in place of the search's own choice.
         epochs, batch_size: the most that a candidate trains for, and takes in a step.
+        optimizer: a Keras optimizer or its name. `learning_rate` replaces its rate.
         **settings: any other setting of the model, such as `seed` or `latent_dim`.
     """
     goal = Goal(max_gap=max_gap, max_attacker_auc=max_attacker_auc, min_fidelity=min_fidelity)
     chosen = None if method is None else method_class(method)
     check_request(goal, chosen and chosen.__name__, settings)
-    if not isinstance(schema, Schema):
+    require_schema("search", schema)
+    optimizer = scheduled_optimizer(optimizer)
+    if not can_stack(optimizer):
         raise FunckError(
-            f"search takes a Schema first, got {type(schema).__name__}. Make one with "
-            "Schema.infer(train, target=..., sensitive=...)."
+            "A search trains its candidates as stacks, which this optimizer can't. Use Adam, "
+            "AdamW, SGD or the like, without clipping, averaging or accumulation."
         )
     table = _table(schema, "data", data)
     validation = _table(schema, "validation_data", validation_data)
     target = None if chosen is CPF else schema.target
     labels = int((target.codes(table) != UNKNOWN).sum()) if target else 0
-    if target and not labels:
-        raise FunckError(
-            f"Every cell of the target {target.name!r} is empty. Label a few rows of each class, "
-            "or make the schema without a target."
-        )
-    if chosen and not target and "alpha" not in WEIGHT_RANGES[chosen.__name__]:
-        raise FunckError(f"{chosen.__name__} predicts a target, and the schema has none. Name one.")
+    if target:
+        target.require_labels(labels)
     largest_pool = max(labels, len(table) - labels, 1)
     size = annealing.even_batch_size(largest_pool, options.whole_number("batch_size", batch_size))
-    boost = max(min(size, len(table) - labels) / min(size, labels), 1) if labels else 1
+    boost = label_boost(labels, len(table) - labels, size)
     blueprint = Blueprint(chosen, schema, labels, boost, bool(min_fidelity) or not target, settings)
     template = blueprint.build(blueprint.blends[0], blueprint.first_window, 1)
-    plan = fitting.training_plan(template, table, batch_size=size)
-    rows = JudgedRows(template, plan.rows, feeds.table_rows(template, validation))
+    plan = template.feeder.training_plan(table, batch_size=size)
+    rows = JudgedRows(template, plan.rows, template.feeder.rows(validation))
+    rate = options.weight("learning_rate", learning_rate, above=0)
     tracks = _Tracks(
         blueprint,
         plan,
         Judge(rows, goal),
         options.whole_number("epochs", epochs),
-        options.weight("learning_rate", learning_rate, above=0),
+        optimizer.from_config(optimizer.get_config() | {"learning_rate": rate}),
     )
     result = choose(tracks.run(verbose), goal, rows)
     if result.outcome != "met":
@@ -108,7 +111,7 @@ class _Tracks:
     plan: BatchPlan
     judge: Judge
     epochs: int
-    learning_rate: float
+    optimizer: Any
 
     def run(self, verbose: bool) -> list[Candidate]:
         jobs = {k: partial(self._follow, blend) for k, blend in enumerate(self.blueprint.blends)}
@@ -125,9 +128,7 @@ class _Tracks:
                 bar_format=threads.PROGRESS_FORMAT,
             ) as bar,
             closing(
-                threads.side_by_side(
-                    jobs, lambda done: bar.update(min(done, total - bar.n)), len(jobs)
-                )
+                threads.side_by_side(jobs, lambda done: bar.update(min(done, total - bar.n)))
             ) as finished,
         ):
             found = dict(finished)
@@ -139,13 +140,8 @@ class _Tracks:
             if done >= ROUNDS and any(v.meets_limits and v.learnt for _, v in found):
                 break
             models = [self.blueprint.build(blend, window, s) for s in window.strengths]
-            annealing.anneal(
-                models,
-                self.plan,
-                most_epochs=self.epochs,
-                learning_rate=self.learning_rate,
-                on_progress=on_progress,
-            )
+            stack = FusedStack(models, self.optimizer)
+            annealing.anneal(stack, self.plan, most_epochs=self.epochs, on_progress=on_progress)
             verdicts = [self.judge.verdict(model) for model in models]
             found += map(Candidate, models, verdicts)
             if verdicts[0].meets_limits and not any(verdict.learnt for verdict in verdicts):

@@ -9,16 +9,21 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from funck_tf.errors import FunckError
 from funck_tf.formats import plain_json, refuse_newer
 from funck_tf.outputs import staged
 
-if TYPE_CHECKING:
-    from funck_tf.training.sweeps.job import Outcome
-
 FORMAT_VERSION = 1
+
+
+class Outcome(NamedTuple):
+    """A finished member: its row of the table, its history, and its `.keras` file."""
+
+    record: dict[str, Any]
+    history: dict[str, list[float]]
+    model_file: bytes | None
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class SweepFolder:
     def has_stack(self, stack: int) -> bool:
         return self._stack(stack).is_dir()
 
-    def write_stack(self, stack: int, outcomes: Sequence["Outcome"]) -> None:
+    def write_stack(self, stack: int, outcomes: Sequence[Outcome]) -> None:
         if self.has_stack(stack):  # another run of the same sweep got there first
             return
         with staged(self._stack(stack)) as draft:

@@ -10,11 +10,10 @@ import keras
 import numpy as np
 
 from funck_tf.data.schema import Schema
-from funck_tf.methods import method_class
-from funck_tf.models import InvariantModel
-from funck_tf.models.base import BODIES
-from funck_tf.options import LEARNING_RATE, weight, whole_number
-from funck_tf.training.stack import is_stackable, shape_of
+from funck_tf.models import InvariantModel, method_class
+from funck_tf.models.variational import BODIES
+from funck_tf.options import weight, whole_number
+from funck_tf.training.stack import is_fusable, shape_of
 from funck_tf.training.sweeps.grid import Grid, grid_points
 
 UNSTABLE_KEYS = ("name", "shared_object_id", "keras_history", "input_layers", "output_layers")
@@ -69,13 +68,15 @@ def expand(method: Any, grid: Grid, shared: Mapping[str, Any]) -> list[Member]:
 
 
 def deal_into_stacks(
-    members: Sequence[Member], models: Sequence[InvariantModel], stack_size: int
+    members: Sequence[Member], models: Sequence[InvariantModel], optimizer: Any, stack_size: int
 ) -> list[list[Member]]:
     """Members that can share a program, its batches and its noise, `stack_size` at a time."""
     alike: dict[Hashable, list[Member]] = {}
     for member, model in zip(members, models, strict=True):
         shared = (shape_of(model), model.options.seed, member.labels_per_class)
-        alike.setdefault(shared if is_stackable(model) else member.number, []).append(member)
+        alike.setdefault(shared if is_fusable(model, optimizer) else member.number, []).append(
+            member
+        )
     return [
         group[start : start + stack_size]
         for group in alike.values()
@@ -85,7 +86,7 @@ def deal_into_stacks(
 
 def _member(number: int, point: dict[str, Any]) -> Member:
     method = method_class(point.pop("method"))
-    learning_rate = weight("learning_rate", point.pop("learning_rate", LEARNING_RATE), above=0)
+    learning_rate = weight("learning_rate", point.pop("learning_rate"), above=0)
     labels = point.pop("labels_per_class", None)
     body_weights = {}
     for key in BODIES:

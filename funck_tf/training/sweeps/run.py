@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 from tqdm import tqdm
 
@@ -21,6 +22,7 @@ from funck_tf.layers.preprocessing import Preprocessing
 from funck_tf.models import InvariantModel
 from funck_tf.options import BATCH_SIZE, MAX_EPOCHS, whole_number
 from funck_tf.outputs import StrPath
+from funck_tf.training.schedule import scheduled_optimizer
 from funck_tf.training.sweeps import workers as where
 from funck_tf.training.sweeps.folder import SweepFolder
 from funck_tf.training.sweeps.grid import Grid
@@ -28,7 +30,7 @@ from funck_tf.training.sweeps.job import Workload
 from funck_tf.training.sweeps.members import deal_into_stacks, expand
 from funck_tf.training.sweeps.result import SweepResult
 from funck_tf.training.sweeps.scoring import Scorer
-from funck_tf.training.threads import PROGRESS_FORMAT, available_cores
+from funck_tf.training.threads import PROGRESS_FORMAT
 
 # Wide enough to share each step's fixed costs, narrow enough to give each core its own stack.
 STACK_SIZE = 6
@@ -43,6 +45,7 @@ def sweep(
     grid: Grid,
     epochs: int = MAX_EPOCHS,
     batch_size: int = BATCH_SIZE,
+    optimizer: Any = "adam",
     audit_data: Any = None,
     probes: Sequence[Probe] = ("linear",),
     protocol: Protocol = "quick",
@@ -59,6 +62,7 @@ def sweep(
     Args:
         grid: lists of values by name, or a list of such dicts. It takes any setting of the model,
             and "method", "learning_rate" and "labels_per_class".
+        optimizer: a Keras optimizer or its name. Each member gets its own copy.
         audit_data: the rows to audit members on, by default the validation rows. Pass test rows
             only if you will choose nothing by the figures.
         probes, protocol: "forest", "boosted" and "mlp" add to the linear probe. The "paper"
@@ -69,10 +73,13 @@ def sweep(
         ray: run the stacks on the Ray cluster that `ray.init` connected to.
         **settings: what all members share, named as in the grid.
     """
-    members = expand(method, grid, settings)
+    is_usual, optimizer = optimizer == "adam", scheduled_optimizer(optimizer)
+    # As text, so that 0.001 doesn't come back from float32 with more digits.
+    own_rate = float(str(optimizer.learning_rate.numpy()))
+    members = expand(method, grid, {"learning_rate": own_rate} | settings)
     models = [member.build(schema) for member in members]
-    stacks = deal_into_stacks(members, models, whole_number("stack_size", stack_size))
-    workers = available_cores() if workers is None else whole_number("workers", workers)
+    stacks = deal_into_stacks(members, models, optimizer, whole_number("stack_size", stack_size))
+    workers = None if workers is None else whole_number("workers", workers)
     if validation_data is None:
         raise FunckError("A sweep follows each member's validation loss. Pass validation_data.")
     if ray:
@@ -85,6 +92,7 @@ def sweep(
         Scorer.of(schema, audited, probes, protocol, fidelity_column),
         whole_number("epochs", epochs),
         whole_number("batch_size", batch_size),
+        keras.optimizers.serialize(optimizer),
     )
     described = {
         "epochs": workload.epochs,
@@ -97,6 +105,8 @@ def sweep(
         # Only what was asked for, so that a release with a new setting still resumes the sweep.
         "members": [member.as_asked() for member in members],
     }
+    if not is_usual:
+        described["optimizer"] = optimizer.get_config() | {"name": type(optimizer).__name__}
     del models
 
     folder = SweepFolder(Path(tempfile.mkdtemp(prefix="funck-sweep-") if out is None else out))

@@ -8,16 +8,15 @@ import numpy as np
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.schema import Schema
+from funck_tf.data.sensitive import INTERVENTIONS
 from funck_tf.data.table import Table
 from funck_tf.errors import check_choice
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.estimators import PROBES, PROTOCOLS, Probe, Protocol
 from funck_tf.evaluation.fidelity import choose_fidelity_column
 from funck_tf.evaluation.scoring import Rows, score_representation
-from funck_tf.layers.conditioning import INTERVENTIONS
 from funck_tf.layers.preprocessing import feature_matrix, feature_slices
 from funck_tf.models import InvariantModel
-from funck_tf.models.inference import standard_noise
 
 Figures = dict[str, float]
 
@@ -51,7 +50,7 @@ class Scorer:
         """Figures for a draw, the leak of the mean, and the model's own predictor."""
         posterior = model.posterior(self.table)
         mean = posterior.mean().numpy()
-        z = mean + posterior.stddev().numpy() * standard_noise(0, mean.shape)
+        z = model.release.seeded(posterior, 0)
         figures = self._probe(z)
         of_mean = score_representation(Rows(mean, None, self._rows.s))
         figures["leakage_of_mean"] = of_mean["linear_s_auc"]
@@ -67,7 +66,7 @@ class Scorer:
     @cached_property
     def _rows(self) -> Rows:
         target, x = self.schema.target, feature_matrix(self.schema, self.table)
-        y = target.codes(self.table) if target and target.name in self.table else None
+        y = target.labels(self.table) if target else None
         y = y if y is not None and (y != UNKNOWN).any() else None
         return Rows(x, y, self.schema.sensitive.observed_groups(self.table)[0], x)
 
@@ -90,10 +89,13 @@ class Scorer:
 
     def _interventions(self, model: InvariantModel, z: np.ndarray, y: np.ndarray) -> Figures:
         groups = self._rows.s
-        known = np.where(groups < model.group_count, groups, UNKNOWN).astype(np.int32)
+        known = np.where(groups < self.schema.sensitive.group_count, groups, UNKNOWN).astype(
+            np.int32
+        )
         figures = {}
         for name in INTERVENTIONS:
-            predicted = model.predictive(z, model.condition(known, name)).logits.numpy().argmax(1)
+            s = model.preprocessing.condition(known, name)
+            predicted = model.answers(z, s).numpy().argmax(axis=1)
             figures[f"{name}_accuracy"] = metrics.accuracy(y, predicted)
             figures[f"{name}_gap"] = metrics.discrimination(predicted, groups)
         return figures

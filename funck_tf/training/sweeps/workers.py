@@ -7,7 +7,8 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from funck_tf.errors import FunckError
-from funck_tf.training.sweeps.job import Outcome, Workload
+from funck_tf.training.sweeps.folder import Outcome
+from funck_tf.training.sweeps.job import Workload
 from funck_tf.training.sweeps.members import Member
 from funck_tf.training.threads import OnProgress, side_by_side
 
@@ -18,7 +19,7 @@ RAY_RETRIES = 3
 
 
 def run_in_threads(
-    workload: Workload, stacks: Stacks, on_epochs: OnProgress, workers: int
+    workload: Workload, stacks: Stacks, on_epochs: OnProgress, workers: int | None
 ) -> Finished:
     jobs = {number: partial(workload.run, stack) for number, stack in stacks.items()}
     return side_by_side(jobs, on_epochs, workers)

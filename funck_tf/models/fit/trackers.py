@@ -7,6 +7,8 @@ import keras
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch
+from funck_tf.data.sensitive import Sensitive
+from funck_tf.data.target import Target
 from funck_tf.models.objective import Loss, labelled_rows, sum_over_replicas
 
 
@@ -77,25 +79,25 @@ class Census(Tracker):
 class Trackers:
     """All that a model logs."""
 
-    def __init__(self, terms: Sequence[str], group_count: int, class_count: int) -> None:
+    def __init__(self, terms: Sequence[str], sensitive: Sensitive, target: Target | None) -> None:
         self.means = {name: RowMean(name) for name in ["loss", *terms]}
         self.steps = StepCount("steps", ())
         self.census = Census("census", (3,))
         self.logged: list[Tracker] = list(self.means.values())
-        if class_count:
+        if target:
             self.accuracy = RowMean("accuracy")
-            self.parity_gap = ParityGap(group_count, class_count)
+            self.parity_gap = ParityGap(sensitive.group_count, target.width)
             self.logged += [self.accuracy, self.parity_gap]
 
-    def update(self, batch: Batch, loss: Loss, predicted: tf.Tensor | None) -> None:
-        rows = batch.first_visit
+    def update(self, batch: Batch, loss: Loss) -> None:
+        rows, predicted = batch.first_visit, loss.terms.predicted
         labelled = rows * labelled_rows(batch)
         # Each replica holds its share of the batch's loss.
         self.means["loss"].update_state(sum_over_replicas(loss.total), rows)
-        for name, term in loss.row_terms.items():
+        for name, term in loss.terms.of_rows.items():
             counted = labelled if name == "prediction" else rows
             self.means[name].update_state(term * batch.weight, counted)
-        for name, penalty in loss.penalties.items():
+        for name, penalty in loss.terms.of_batch.items():
             self.means[name].update_state(penalty, rows)
         if predicted is not None:
             correct = tf.cast(predicted == batch.label, tf.float32)

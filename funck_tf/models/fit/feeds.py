@@ -1,0 +1,116 @@
+"""A table in memory, as batches for the training step."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from funck_tf.data.batches import Batch, BatchPlan
+from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.messages import notify
+from funck_tf.data.sensitive import Strata
+from funck_tf.data.table import Table
+from funck_tf.data.target import ClassWeight, Target
+from funck_tf.errors import FunckError
+from funck_tf.layers.noise import derive_seed
+from funck_tf.layers.preprocessing import Preprocessing
+from funck_tf.options import BATCH_SIZE, whole_number
+
+FEW_UNLABELLED = 0.05
+
+
+@dataclass(frozen=True)
+class Feeder:
+    """Knows which rows a method learns from, and deals them into steps.
+
+    Attributes:
+        target: the one that the method predicts, if it does.
+        compared_in: where its penalties compare the groups, if they do.
+    """
+
+    preprocessing: Preprocessing
+    method: str
+    seed: int
+    target: Target | None
+    compared_in: Strata | None = None
+    takes_unlabelled_rows: bool = True
+
+    def rows(self, data: Any, y: Any = None, sample_weight: Any = None) -> Batch:
+        """All the rows of a table, preprocessed."""
+        layer, target = self.preprocessing, self.target
+        table = layer.schema.table(data)
+        if not len(table):
+            raise FunckError("The table has no rows. Pass at least one.")
+        labels = np.full(len(table), UNKNOWN, np.int32)
+        weights = _sample_weights(sample_weight, len(table))
+        if target:
+            labels = target.codes(table if y is None else table.with_column(target.name, y))
+        ones = np.ones(len(table), np.float32)
+        rows = Batch(*_compact(layer, table), layer.groups_of(table), labels, weights, ones, ones)
+        rows = rows._replace(fully_labelled=bool((labels != UNKNOWN).all()))
+        return rows if self.takes_unlabelled_rows else _labelled_only(rows, self.method)
+
+    def training_plan(self, *table: Any, batch_size: int | None, shuffle: bool = True) -> BatchPlan:
+        """`table` has the arguments of `rows`."""
+        plan = self.evaluation_plan(*table, batch_size=batch_size)
+        self.check_labels(int((plan.rows.label != UNKNOWN).sum()), len(plan.rows.label))
+        return replace(plan, seed=derive_seed(self.seed, "batches") if shuffle else None)
+
+    def evaluation_plan(self, *table: Any, batch_size: int | None) -> BatchPlan:
+        size = BATCH_SIZE if batch_size is None else whole_number("batch_size", batch_size)
+        # One fixed shuffle: in a table sorted by s, no batch would hold two groups to compare.
+        return BatchPlan(self.rows(*table), size, 0, self.compared_in)
+
+    def class_weighted(self, rows: Batch, class_weight: ClassWeight) -> Batch:
+        if not (class_weight and self.target):
+            return rows
+        by_label = self.target.label_weights(class_weight)
+        return rows._replace(weight=rows.weight * by_label[rows.label])
+
+    def check_labels(self, labelled: int, rows: int) -> None:
+        """Refuse training rows from which the predictor could learn nothing."""
+        if self.target is None:
+            return
+        self.target.require_labels(labelled)
+        if 0 < (unlabelled := rows - labelled) < FEW_UNLABELLED * rows:
+            notify(
+                f"Only {unlabelled:,} of {rows:,} rows lack a label. They join every step, and "
+                "together weigh as much as its labelled rows. If that isn't meant, remove them."
+            )
+
+
+def _compact(layer: Preprocessing, table: Table) -> tuple[Any, np.ndarray]:
+    # Counts and 0/1 cells keep their zeros, so a sparse table can stay sparse until its batch.
+    keep_sparse = not layer.layout.normal and any(map(sparse.issparse, table.columns.values()))
+    numbers, codes = [], []
+    for raw in layer.read_features(table):
+        chunk_numbers, chunk_codes = (part.numpy() for part in layer.compact(raw))
+        numbers.append(sparse.csr_array(chunk_numbers) if keep_sparse else chunk_numbers)
+        codes.append(chunk_codes)
+    stacked = sparse.vstack(numbers, format="csr") if keep_sparse else np.concatenate(numbers)
+    return stacked, np.concatenate(codes)
+
+
+def _sample_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(rows, np.float32)
+    weights = np.asarray(sample_weight, np.float32).ravel()
+    if len(weights) != rows or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise FunckError(
+            f"sample_weight needs one finite, non-negative number for each of the {rows} rows. "
+            f"It has {len(weights)} values, from {weights.min()} to {weights.max()}."
+        )
+    return weights
+
+
+def _labelled_only(rows: Batch, method: str) -> Batch:
+    labelled = np.flatnonzero(rows.label != UNKNOWN)
+    unlabelled = len(rows.label) - len(labelled)
+    if not unlabelled:
+        return rows
+    cause = f"{method} has no decoder and no penalty, so it can't learn from unlabelled rows"
+    if not len(labelled):
+        raise FunckError(f"{cause}, and no row has a label. Label some rows, or use CPF.")
+    notify(f"{cause}: {unlabelled:,} of {len(rows.label):,} rows are left out. CPFSI uses them.")
+    return rows.subset(labelled)

@@ -1,0 +1,232 @@
+"""`fit` and `evaluate` for one model: what to feed it, and how many steps to take a call."""
+
+import math
+import warnings
+from collections.abc import Callable, Container
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from funck_tf.data.batches import Batch, BatchPlan
+from funck_tf.data.target import ClassWeight
+from funck_tf.errors import FunckError
+from funck_tf.models.fit import streams
+from funck_tf.models.fit.epochs import Callbacks, Logs, evaluate_in_runs, fit_in_runs
+from funck_tf.models.fit.feeds import Feeder
+
+Source: TypeAlias = BatchPlan | tf.data.Dataset
+
+
+class CompiledSteps:
+    """Many calls of a model's own `train_step` or `test_step` in each XLA call."""
+
+    def __init__(self, model: keras.Model) -> None:
+        self._model = model
+        self._train, self._test = map(self._compile, (model.train_step, model.test_step))
+
+    @property
+    def steps_taken(self) -> int:
+        return int(self._model.steps_taken.numpy())
+
+    def train_run(self, run: Batch, count: int) -> Logs:
+        return self._logs(self._train(run, np.int32(count), np.False_))
+
+    def test_run(self, run: Batch, count: int, steps_before: int) -> Logs:
+        return self._logs(self._test(run, np.int32(count), np.bool_(steps_before == 0)))
+
+    def _logs(self, values: tf.Tensor) -> Logs:
+        return dict(zip(self._model.metrics_names, values.numpy().tolist(), strict=True))
+
+    def _compile(self, step: Callable[[Batch], Any]) -> Callable[..., tf.Tensor]:
+        model = self._model
+
+        def run_steps(run: Batch, count: tf.Tensor, reset: tf.Tensor) -> tf.Tensor:
+            # Resetting and reading the metrics here saves dozens of eager calls.
+            for variable in model.metrics_variables:
+                variable.assign(tf.where(reset, 0.0, variable.value))
+
+            def one_step(index: tf.Tensor) -> list[tf.Tensor]:
+                step(run.subset(index))
+                return [index + 1]
+
+            tf.while_loop(lambda index: index < count, one_step, [0])
+            return tf.stack(list(model.get_metrics_result().values()))
+
+        return tf.function(run_steps, jit_compile=True, autograph=False)
+
+
+class Trainer:
+    """Trains a compiled model. Without `compiled_steps`, Keras takes them one by one."""
+
+    def __init__(self, model: keras.Model, feeder: Feeder, jit_compile: Any) -> None:
+        self._model, self._feeder, self.jit_compile = model, feeder, jit_compile
+        one_replica = model.distribute_strategy.num_replicas_in_sync == 1
+        fast = jit_compile and not model.run_eagerly and one_replica and _supports_xla(model)
+        self.compiled_steps = CompiledSteps(model) if fast else None
+
+    def fit(
+        self,
+        x: Any,
+        y: Any,
+        batch_size: int | None,
+        epochs: int,
+        verbose: Any,
+        callbacks: Any,
+        *,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: ClassWeight = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int | Container[int] = 1,
+    ) -> keras.callbacks.History:
+        model, feeder, callbacks = self._model, self._feeder, keras.tree.flatten(callbacks or [])
+        _give_directions(model, callbacks)
+        validation: Source | None = None
+        if validation_data is not None:
+            rows, labels, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
+            validation = self._evaluated(rows, labels, weights, validation_batch_size or batch_size)
+        if streams.is_stream(x):
+            split = validation_split or None
+            _refuse_with_stream(y=y, sample_weight=sample_weight, validation_split=split)
+            source = streams.stream_batches(feeder, x, batch_size, class_weight)
+            callbacks.insert(0, streams.StreamCheck(feeder))
+        else:
+            plan = feeder.training_plan(x, y, sample_weight, batch_size=batch_size, shuffle=shuffle)
+            if validation_split and validation is None:
+                plan, validation = _split_off(plan, validation_split)
+            source = replace(plan, rows=feeder.class_weighted(plan.rows, class_weight))
+
+        def validate(epoch: int, listed: Callbacks) -> Logs:
+            if validation is None or not _is_due(epoch + 1, validation_freq):
+                return {}
+            return self._evaluate(validation, validation_steps, listed)
+
+        steps = steps_per_epoch or _steps_of(source)
+        listed = Callbacks(
+            callbacks, validate, model=model, verbose=verbose, epochs=epochs, steps=steps
+        )
+        options = {"callbacks": listed, "epochs": epochs, "initial_epoch": initial_epoch}
+        if isinstance(source, BatchPlan):
+            if self.compiled_steps and steps_per_epoch is None:
+                self._build_optimizer()
+                return fit_in_runs(model, self.compiled_steps, source, **options)
+            source = streams.plan_stream(source, int(model.steps_taken.numpy()))
+            steps_per_epoch = steps
+        return keras.Model.fit(
+            model, source, steps_per_epoch=steps_per_epoch, shuffle=False, **options
+        )
+
+    def evaluate(
+        self,
+        x: Any,
+        y: Any,
+        batch_size: int | None,
+        verbose: Any,
+        sample_weight: Any,
+        *,
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Logs:
+        source = self._evaluated(x, y, sample_weight, batch_size)
+        shown = {"verbose": verbose, "epochs": 1, "steps": steps or _steps_of(source)}
+        listed = keras.callbacks.CallbackList(
+            callbacks, add_progbar=verbose != 0, model=self._model, **shown
+        )
+        return self._evaluate(source, steps, listed)
+
+    def on_batch(
+        self,
+        step: Callable[[Batch], Any],
+        *table: Any,
+        class_weight: ClassWeight = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """Run one eager step on a whole table."""
+        rows = self._feeder.class_weighted(self._feeder.rows(*table), class_weight)
+        batch = rows.take(np.arange(len(rows.label))).map(tf.convert_to_tensor)
+        self._model.reset_metrics()
+        logs = {name: float(value) for name, value in step(batch).items()}
+        return logs if return_dict else list(logs.values())
+
+    def _evaluated(self, x: Any, y: Any, sample_weight: Any, batch_size: int | None) -> Source:
+        if not streams.is_stream(x):
+            return self._feeder.evaluation_plan(x, y, sample_weight, batch_size=batch_size)
+        _refuse_with_stream(y=y, sample_weight=sample_weight)
+        return streams.stream_batches(self._feeder, x, batch_size)
+
+    def _evaluate(
+        self, source: Source, steps: int | None, callbacks: keras.callbacks.CallbackList
+    ) -> Logs:
+        if isinstance(source, BatchPlan):
+            if self.compiled_steps and steps is None:
+                return evaluate_in_runs(self._model, self.compiled_steps, source, callbacks)
+            source = streams.plan_stream(source).take(min(steps or source.steps, source.steps))
+            steps = None
+        return keras.Model.evaluate(
+            self._model, source, steps=steps, callbacks=callbacks, return_dict=True
+        )
+
+    def _build_optimizer(self) -> None:
+        """XLA can't create variables."""
+        optimizer = self._model.optimizer
+        if not optimizer.built:
+            with keras.name_scope(optimizer.name, caller=optimizer):
+                optimizer.build(self._model.trainable_variables)
+
+
+def _supports_xla(model: keras.Model) -> bool:
+    """Keras checks every layer when `jit_compile` is set, and turns it off if one can't."""
+    chosen = model.jit_compile
+    with warnings.catch_warnings(action="ignore"):
+        model.jit_compile = True
+    supported, model.jit_compile = model.jit_compile, chosen
+    return supported
+
+
+def _steps_of(source: Source) -> int | None:
+    steps = source.steps if isinstance(source, BatchPlan) else int(source.cardinality())
+    return steps if steps > 0 else None
+
+
+def _is_due(epoch: int, frequency: int | Container[int]) -> bool:
+    return epoch in frequency if isinstance(frequency, Container) else epoch % frequency == 0
+
+
+def _split_off(plan: BatchPlan, share: float) -> tuple[BatchPlan, BatchPlan]:
+    """Hold out the last rows, as Keras does."""
+    rows = np.arange(len(plan.rows.label))
+    kept = math.floor(len(rows) * (1 - share))
+    if not 0 < kept < len(rows):
+        raise FunckError(
+            f"validation_split={share} leaves no rows on one side of {len(rows)}. "
+            "Choose a share between 0 and 1."
+        )
+    return (
+        replace(plan, rows=plan.rows.subset(rows[:kept])),
+        replace(plan, rows=plan.rows.subset(rows[kept:]), seed=0),
+    )
+
+
+def _give_directions(model: keras.Model, callbacks: list[Any]) -> None:
+    """Keras knows whether more is better only for the metrics that `compile` was given."""
+    for callback in callbacks:
+        name = str(getattr(callback, "monitor", "")).removeprefix("val_")
+        if name in model.metrics_names and getattr(callback, "mode", None) == "auto":
+            callback.mode = "max" if name == "accuracy" else "min"
+
+
+def _refuse_with_stream(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise FunckError(
+                f"{name} can't be used with a tf.data dataset. Let the dataset give "
+                "(columns, y, sample_weight), and pass a second dataset as validation_data."
+            )

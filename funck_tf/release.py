@@ -1,0 +1,116 @@
+"""What leaves an encoder: how z is drawn from a posterior, keyed and certified.
+
+Training, `encode`, the search, the audit and the export all get z here.
+"""
+
+import abc
+from collections.abc import Callable
+from typing import Any, ClassVar, final
+
+import numpy as np
+import tensorflow as tf
+from threadpoolctl import threadpool_limits
+
+from funck_tf.certificate import Certificate, certify
+from funck_tf.errors import FunckError
+from funck_tf.layers.distributions import tfd
+from funck_tf.layers.keyed_noise import keyed_normal
+from funck_tf.layers.noise import fresh_seed
+from funck_tf.options import whole_number
+
+Seed = int | np.random.Generator | None
+# Standard normal noise of the shape that it is asked for.
+NoiseSource = Callable[[tf.Tensor], Any]
+
+
+class Release(abc.ABC):
+    """One kind of z. Every posterior has the batch shape (rows, latent_dim)."""
+
+    is_stochastic: ClassVar[bool]
+    # What a report calls z.
+    name: ClassVar[str]
+
+    @abc.abstractmethod
+    def posterior(self, mean: Any, stddev: Any) -> tfd.Distribution:
+        """p(z | x), from its moments."""
+
+    @abc.abstractmethod
+    def draw(self, posterior: tfd.Distribution, noise: NoiseSource) -> tf.Tensor:
+        """One z for each row."""
+
+    @abc.abstractmethod
+    def certify(
+        self, posterior: tfd.Distribution, groups: np.ndarray, **options: Any
+    ) -> Certificate | None:
+        """Bounds for every model that sees z, if this kind has any. Options are `certify`'s."""
+
+    def seeded(self, posterior: tfd.Distribution, seed: Seed, *repeats: int) -> np.ndarray:
+        """Draws of shape (*repeats, rows, latent_dim). One generator may serve several chunks."""
+        random = generator(seed)
+        z = self.draw(posterior, lambda shape: random.standard_normal((*repeats, *shape), "f"))
+        return np.tile(z, (*repeats, 1, 1)) if repeats and not self.is_stochastic else z.numpy()
+
+    def keyed(self, posterior: tfd.Distribution, ids: tf.Tensor, key: str | bytes) -> tf.Tensor:
+        """The one z that each record gets under this secret."""
+        return self.draw(posterior, lambda _: keyed_normal(ids, key, posterior.batch_shape[-1]))
+
+    def fresh(self, posterior: tfd.Distribution) -> tf.Tensor:
+        """A z whose noise no seed repeats, also inside a graph."""
+        return self.draw(posterior, lambda shape: tf.random.stateless_normal(shape, fresh_seed()))
+
+    def views(self, posterior: tfd.Distribution, seed: Seed) -> dict[str, np.ndarray]:
+        """What an audit probes, by name: z first, then whatever else the model can give."""
+        return {self.name: self.seeded(posterior, seed)}
+
+
+@final
+class Gaussian(Release):
+    """A noisy vector. Many draws for one record average to its mean, which reveals more."""
+
+    is_stochastic = True
+    name = "draw"
+
+    def posterior(self, mean: Any, stddev: Any) -> tfd.Normal:
+        return tfd.Normal(mean, stddev)
+
+    def draw(self, posterior: tfd.Distribution, noise: NoiseSource) -> tf.Tensor:
+        mean = posterior.mean()
+        return mean + posterior.stddev() * noise(tf.shape(mean))
+
+    def certify(
+        self, posterior: tfd.Distribution, groups: np.ndarray, **options: Any
+    ) -> Certificate:
+        # Its many small products gain little from threads, and lose much on a busy machine.
+        with threadpool_limits(1, "blas"):
+            return certify(posterior.mean(), posterior.stddev(), groups, **options)
+
+    def views(self, posterior: tfd.Distribution, seed: Seed) -> dict[str, np.ndarray]:
+        return super().views(posterior, seed) | {"mean": posterior.mean().numpy()}
+
+
+@final
+class Point(Release):
+    """A vector without noise, as the baselines give. Nothing bounds what it reveals."""
+
+    is_stochastic = False
+    name = "embedding"
+
+    def posterior(self, mean: Any, stddev: Any) -> tfd.Deterministic:
+        return tfd.Deterministic(mean)
+
+    def draw(self, posterior: tfd.Distribution, noise: NoiseSource) -> tf.Tensor:
+        return posterior.mean()
+
+    def certify(self, posterior: tfd.Distribution, groups: np.ndarray, **options: Any) -> None:
+        return None
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    if seed is None or isinstance(seed, np.random.Generator):
+        return np.random.default_rng(seed)
+    return np.random.default_rng(whole_number("seed", seed, least=0))
+
+
+def check_keyed(id_column: str | None, key: Any, *, seed: Seed, mean: bool) -> None:
+    if id_column is None or key is None or seed is not None or mean:
+        raise FunckError("Draws by record id take both id_column and key, and no seed or mean.")
