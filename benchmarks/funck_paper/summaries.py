@@ -10,8 +10,15 @@ from benchmarks.funck_paper import experiments
 from funck_tf.training.sweeps.plots import plot
 
 FIGURES = ["accuracy", "gap", "leakage", "fidelity"]
+NAMES = {"adult": "Adult", "dutch": "Dutch", "credit": "Credit", "compas": "COMPAS"}
+BUDGETS = ["None", *map(str, experiments.LABEL_COUNTS), "All"]
 # Members count as equally accurate within this distance of CFB's best.
 LIKE_ACCURACY = 0.01
+FOREST_FIGURES = {
+    "forest_y_accuracy": "accuracy",
+    "forest_y_discrimination": "gap",
+    "forest_s_auc": "leakage",
+}
 FOREST_MEMBERS = (
     "(method == 'CPFSI' and alpha in (1, 64) and beta == 64) or (method == 'CPF' and alpha == 1)"
     " or (method == 'CFB' and beta == 64) or (method == 'IBSI' and alpha == 0.5 and beta == 64)"
@@ -42,38 +49,41 @@ def grid(runs: Path) -> None:
         means = pd.concat(
             [members.groupby("method", sort=False)[FIGURES].mean(), baselines[FIGURES]]
         )
-        whole += [{"Data": name, "Method": method, **row} for method, row in means.iterrows()]
+        whole += _rows(name, "Method", means)
 
         level = members.loc[members["method"] == "CFB", "accuracy"].max() - LIKE_ACCURACY
-        for method, rows in members[members["accuracy"] >= level].groupby("method", sort=False):
-            row = {"Data": name, "Method": method, "Settings": len(rows)}
-            alike.append({**row, **rows[FIGURES].mean()})
+        accurate = members[members["accuracy"] >= level]
+        alike += _rows(name, "Method", accurate.groupby("method", sort=False)[FIGURES].mean())
 
         sighted = table[table["method"].isin(["CPFSI", "CFB"])]
         lower = (sighted["half_gap"] < sighted["observed_gap"]).mean()
-        pairs = {
-            s: f"{sighted[f'{s}_accuracy'].mean():.3f} / {sighted[f'{s}_gap'].mean():.3f}"
+        given = {
+            f"{figure.capitalize()}, {s}": sighted[f"{s}_{figure}"].mean()
+            for figure in ("accuracy", "gap")
             for s in ("observed", "half", "flip")
         }
-        interventions.append({"Data": name, **pairs, "Half lowers the gap in": f"{lower:.0%}"})
+        interventions.append(
+            {"Data": NAMES[name], **given, "Half lowers the gap in": f"{lower:.0%}"}
+        )
     print_table("Means over each method's whole grid", whole)
     print_table(f"Settings within {LIKE_ACCURACY} of CFB's best accuracy, or above", alike)
-    print_table("CPFSI's and CFB's own predictors: accuracy / gap", interventions)
+    print_table("CPFSI's and CFB's own predictors, by the s that they are given", interventions)
 
 
 def labels(runs: Path) -> None:
-    rows = []
+    tables: dict[str, list[dict]] = {figure: [] for figure in ("accuracy", "leakage", "gap")}
+    references = []
     for name in experiments.DATA_SETS["labels"]:
         table, baselines = collect(runs, "labels", name, ["labels"])
-        budget = table["labels_per_class"].map("{:g}".format).replace("nan", "all")
-        table = table.assign(budget=budget.where(table["method"] != "CPF", "none"))
-        for method, members in table.groupby("method", sort=False):
-            means = members.groupby("budget", sort=False)[FIGURES].mean()
-            rows.append({"Data": name, "Method": method, **means.apply(_triple, axis=1)})
-        rows += [
-            {"Data": name, "Method": n, "all": _triple(row)} for n, row in baselines.iterrows()
-        ]
-    print_table("Accuracy / gap / leakage, by labels a class", rows)
+        budget = table["labels_per_class"].map("{:g}".format).replace("nan", "All")
+        table = table.assign(budget=budget.where(table["method"] != "CPF", "None"))
+        for figure, rows in tables.items():
+            means = table.pivot_table(figure, "method", "budget", sort=False)
+            rows.extend(_rows(name, "Method", means.reindex(columns=BUDGETS)))
+        references += _rows(name, "Method", baselines[FIGURES])
+    for figure, rows in tables.items():
+        print_table(f"{figure.capitalize()}, by labels a class", rows)
+    print_table("Baselines", references)
 
 
 def latent(runs: Path) -> None:
@@ -82,7 +92,8 @@ def latent(runs: Path) -> None:
         table, baselines = collect(runs, "latent", name, ["latent_size"])
         columns = [*FIGURES, "leakage_of_mean"]
         means = pd.concat([table.groupby("latent_dim")[columns].mean(), baselines[FIGURES]])
-        rows += [{"Data": name, "Latent size": size, **row} for size, row in means.iterrows()]
+        means = means.rename(columns={"leakage_of_mean": "leakage of the mean"})
+        rows += _rows(name, "Latent size", means)
     print_table("CPFSI, means over its settings", rows)
 
 
@@ -96,16 +107,14 @@ def forest(runs: Path) -> None:
         names = chosen["method"].where(
             chosen["method"] != "CPFSI", chosen["alpha"].map("CPFSI, alpha {:g}".format)
         )
-        for member, row in found.iterrows():
-            figures = row[["forest_y_accuracy", "forest_y_discrimination", "forest_s_auc"]]
-            rows.append(
-                {"Method": names.get(member, member), "Data": name, "cell": _triple(figures)}
-            )
-    wide = pd.DataFrame(rows).pivot_table("cell", "Method", "Data", aggfunc="first", sort=False)
-    print_table(
-        "Forest probes on fold 0: accuracy / gap / leakage", wide.reset_index().to_dict("records")
-    )
+        figures = found[list(FOREST_FIGURES)].rename(index=names.to_dict(), columns=FOREST_FIGURES)
+        rows += _rows(name, "Method", figures)
+    print_table("Forest probes on the first fold", rows)
 
 
-def _triple(figures: pd.Series) -> str:
-    return " / ".join(f"{value:.3f}" for value in figures.iloc[:3])
+def _rows(name: str, heading: str, figures: pd.DataFrame) -> list[dict]:
+    """One data set's rows of a table. `heading` names the column that the index becomes."""
+    return [
+        {"Data": NAMES[name], heading: label, **row}
+        for label, row in figures.rename(columns=str.capitalize).iterrows()
+    ]

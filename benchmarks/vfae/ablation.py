@@ -22,6 +22,14 @@ VFAE = {"beta": 16, "latent_dim": 50, "hidden_units": (100,)}
 MMD_WEIGHTS = [30, 300, 3000]
 MAX_ATTACKER_AUC = 0.55
 PROBE_ROWS = 20_000
+COLUMNS = {
+    "Accuracy for y": "linear_y_accuracy",
+    "Accuracy for s": "linear_s_accuracy",
+    "AUC for s": "linear_s_auc",
+    "AUC for s, forest": "forest_s_auc",
+    "Gap": "linear_y_discrimination",
+    "Gap, forest": "forest_y_discrimination",
+}
 
 Encode = Callable[[pd.DataFrame, int], np.ndarray]
 
@@ -80,18 +88,9 @@ def measure(name: str) -> None:
             train=Rows(encode(fit_on, 1), *codes(schema, fit_on)),
             probes=("linear", "forest"),
         )
-        shown = {
-            "y": "y_accuracy",
-            "s": "s_accuracy",
-            "AUC for s": "s_auc",
-            "Discrimination": "y_discrimination",
-        }
-        both = {
-            heading: f"{figures[f'linear_{key}']:.3f} / {figures[f'forest_{key}']:.3f}"
-            for heading, key in shown.items()
-        }
-        rows.append({"Representation": label, **both})
-    print_table(f"{name}: logistic / forest, on {len(test):,} test rows; {hardware()}", rows)
+        shown = {heading: float(figures[key]) for heading, key in COLUMNS.items()}
+        rows.append({name.capitalize(): label, **shown})
+    print_table(f"Logistic probes unless stated, on {len(test):,} test rows; {hardware()}", rows)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,23 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         {"adversary_weight": 1, "epochs": 16},
     ],
 }
+# As Louizos et al.'s slides report them: DANN's and the VFAE's accuracy on each pair,
+SLIDES = {
+    "books → dvd": (0.784, 0.799),
+    "books → electronics": (0.733, 0.792),
+    "books → kitchen": (0.779, 0.816),
+    "dvd → books": (0.723, 0.755),
+    "dvd → electronics": (0.754, 0.786),
+    "dvd → kitchen": (0.783, 0.822),
+    "electronics → books": (0.713, 0.727),
+    "electronics → dvd": (0.738, 0.765),
+    "electronics → kitchen": (0.854, 0.850),
+    "kitchen → books": (0.709, 0.720),
+    "kitchen → dvd": (0.740, 0.733),
+    "kitchen → electronics": (0.843, 0.838),
+}
+# and the lowest and highest accuracy of each probe for the domain.
+SLIDES_DOMAIN = {"logistic": ("0.56", "0.60"), "forest": ("0.53", "0.56")}
 
 
 def fitted(method: str, settings: dict[str, Any], train: dict[str, Any]) -> Any:
@@ -73,6 +90,7 @@ def measure(source: str, target: str, chosen: dict[str, dict[str, Any]]) -> dict
     for method in ("DANN", "VFAE"):
         model = fitted(method, chosen[method], data.train)
         row[method] = accuracy(model, test)
+    row["Slides' DANN"], row["Slides' VFAE"] = SLIDES[row["Pair"]]
     return row | domain_accuracy(model, load(source, part="test"), test)
 
 
@@ -93,6 +111,8 @@ def main() -> None:
     chosen = {method: select(method) for method in CANDIDATES}
     pairs = list(itertools.permutations(funck.datasets.AMAZON_DOMAINS, 2))
     table = pd.DataFrame([measure(*pair, chosen) for pair in pairs])
+    majority = table.pop("Majority")
+    domain = {probe: table.pop(f"Domain, {probe}") for probe in SLIDES_DOMAIN}
     untouched = [target not in dict(DEVELOPMENT_PAIRS).values() for _, target in pairs]
     means = [
         {"Pair": name, **rows.mean(numeric_only=True)}
@@ -104,6 +124,19 @@ def main() -> None:
     print_table(
         f"Accuracy on the target's test file; {hardware()}", table.to_dict("records") + means
     )
+    print(f"\nThe majority class scores {majority.min():.3f} to {majority.max():.3f}.")
+    probes = [
+        {
+            "Probe": probe.capitalize(),
+            "Mean": found.mean(),
+            "Lowest": found.min(),
+            "Highest": found.max(),
+            "Slides' lowest": SLIDES_DOMAIN[probe][0],
+            "Slides' highest": SLIDES_DOMAIN[probe][1],
+        }
+        for probe, found in domain.items()
+    ]
+    print_table("Accuracy for the domain, from the VFAE's z", probes)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,20 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         for mmd_weight in (300, 3000)
     ],
 }
+COLUMNS = [
+    "Model",
+    "Person",
+    "Lighting, logistic",
+    "Lighting, forest",
+    "Balanced, logistic",
+    "Balanced, forest",
+]
+# As Louizos et al.'s slides report them, in the order of the columns.
+SLIDES = [
+    ("Slides' raw pixels", "0.78", "0.961", "0.952"),
+    ("Slides' network + MMD", "0.82"),
+    ("Slides' VFAE", "0.846", "0.565", "0.435"),
+]
 
 Images = dict[str, Any]
 
@@ -103,11 +117,16 @@ def main() -> None:
             "Model": "Majority class",
             "Person": shares["person"],
             "Lighting, logistic": shares["light"],
+            "Lighting, forest": shares["light"],
         },
         {"Model": "Raw pixels", **figures(lambda part, _: part["pixels"], train, test)},
         *({"Model": name, **model_figures(m, train, test)} for name, m in chosen.items()),
     ]
-    print_table(f"On the test images; {hardware()}", results)
+    table = pd.DataFrame(results)
+    slides = [dict(zip(COLUMNS, row, strict=False)) for row in SLIDES]
+    print_table(f"On the test images; {hardware()}", table[COLUMNS].to_dict("records") + slides)
+    further = table.drop(columns=COLUMNS[1:]).dropna()
+    print_table("Further figures of the trained models", further.to_dict("records"))
 
 
 if __name__ == "__main__":
