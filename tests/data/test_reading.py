@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+from contextlib import nullcontext
 
 import pandas as pd
 import pyarrow as pa
@@ -93,7 +94,7 @@ def test_rows_above_the_header_are_left_out_with_a_notice(above, write):
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
-        ("cp1252", "Zürich"),
+        *(("cp1252", text) for text in ("José", "Zürich", "Muñoz", "Hélène", "Straße", "£ only")),
         ("cp1251", "Москва и Московская область"),
         ("cp932", "東京都の会社です"),
     ],
@@ -101,6 +102,34 @@ def test_rows_above_the_header_are_left_out_with_a_notice(above, write):
 def test_a_guessed_encoding_comes_with_a_notice(encoding, text, write):
     with pytest.warns(FunckWarning, match="--encoding"):
         assert read_table(write(f"a,b\n1,{text}\n".encode(encoding)))["b"].tolist() == [text]
+
+
+def test_a_european_spreadsheet_in_cp1252(write):
+    with pytest.warns(FunckWarning, match="cp1252"):
+        frame = read_table(write("name;size\r\nJosé;1,5\r\nMüller;2,5\r\n".encode("cp1252")))
+    assert values(frame) == {"name": ["José", "Müller"], "size": [1.5, 2.5]}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        *((encoding, "José") for encoding in ("cp1252", "utf-8", "utf-16-le", "utf-16-be")),
+        ("cp1251", "Москва и Московская область"),
+    ],
+)
+def test_the_only_accent_may_be_far_down(encoding, text, write):
+    path = write(("name,n\n" + "Ann,1\n" * 50_000 + f"{text},2\n").encode(encoding))
+    with nullcontext() if encoding.startswith("utf") else pytest.warns(FunckWarning):
+        assert read_table(path)["name"].iloc[-1] == text
+
+
+def test_a_foreign_line_far_down_in_utf8_is_refused(write):
+    with pytest.raises(FunckError, match=r"mixes UTF-8.*line 50003"):
+        read_table(write(("a,b\nJosé,1\n" + "Ann,1\n" * 50_000).encode() + b"Jos\xe9,2\n"))
+
+
+def test_a_control_character_can_be_the_separator(write):
+    assert values(read_table(write("a\1b\né\1x\n"), separator="\1")) == {"a": ["é"], "b": ["x"]}
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from funck_tf.data.messages import option
 from funck_tf.data.reading.body import Body
@@ -20,7 +21,7 @@ _FENCE = "```"
 
 
 def open_delimited(file: TextFile, options: ReadOptions) -> Source:
-    head = file.head(HEAD_ROWS)
+    head = list(islice(file.lines(), HEAD_ROWS))
     hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
     separator = options.get("separator") or (hint[1] if hint else _detect_separator(file, head))
 
@@ -55,7 +56,10 @@ def _rows(file: TextFile, separator: str) -> Iterator[Row]:
 
 
 def _detect_separator(file: TextFile, head: list[str]) -> str:
-    """The one that cuts the most lines into the same number of cells."""
+    """The one that cuts the most lines into the same number of cells.
+
+    `csv.Sniffer` gives up on a title above the header, and settles a tie without a word.
+    """
     scores = {}
     for separator in _SEPARATORS:
         widths: Counter[int] = Counter()

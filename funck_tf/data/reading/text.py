@@ -1,26 +1,28 @@
-"""Find a text file's encoding and read its lines."""
+"""A text file's lines."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
+
+import chardet
 
 from funck_tf.data.messages import notify, option
 from funck_tf.data.reading.files import open_bytes
 from funck_tf.errors import FunckError
 
-# UTF-32's mark starts with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_SAMPLE_LINES = 500
+# With cp1250 or cp1257 here, a lone "Muñoz" is misread. With cp1255 or without cp1254, "José" is.
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1254", "cp1251", "koi8-r", "cp1253", "cp1256"),
+    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
+]
+# Cut in fours, which keeps UTF-16 and UTF-32 aligned.
+_LONG_ASCII = re.compile(rb"([\t-~]{16})(?:[\t-~]{4})+(?=[\t-~]{16})")
 
 
 @dataclass(frozen=True)
@@ -37,64 +39,44 @@ class TextFile:
                     yield first.lstrip("\ufeff")
                 yield from text
             except UnicodeError as error:
+                _refuse_mixed(self.path)
                 raise FunckError(
                     f"{self.path} is not {self.encoding} text throughout ({error}). Save it as "
                     f"UTF-8, or name its encoding, as in {option('encoding', 'cp1252')}."
                 ) from error
 
-    def head(self, count: int) -> list[str]:
-        return list(islice(self.lines(), count))
-
 
 def detect_encoding(path: Path) -> str:
-    with open_bytes(path) as file:
-        start = file.read(4096)
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    for encoding, high, low in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
-        if start[high::2].count(0) > len(start) / 8 > 10 * start[low::2].count(0):
-            return encoding
-    if _is_utf8(path):
-        return "utf-8"
-    encoding = _legacy_encoding(path)
-    notify(
-        f"{path} is not UTF-8, and is read as {encoding}. If its letters look wrong, "
-        f"use {option('encoding', 'NAME')}."
-    )
+    guess = chardet.detect(_sample(path), include_encodings=_ENCODINGS, compat_names=False)
+    encoding = guess["encoding"] or "utf-8"  # no guess: control characters, as separators may be
+    if not encoding.startswith(("ascii", "utf")):
+        _refuse_mixed(path)
+        notify(
+            f"{path} is not UTF-8, and is read as {encoding}. If its letters look wrong, "
+            f"use {option('encoding', 'NAME')}."
+        )
     return encoding
 
 
-def _is_utf8(path: Path) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
+def _sample(path: Path) -> bytes:
+    """The surroundings of the first accents, which may be few and far down."""
     with open_bytes(path) as file:
-        try:
-            while block := file.read(2**20):
-                decoder.decode(block)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return False
-    return True
+        start = b""
+        for block in iter(partial(file.read, 2**12), b""):
+            if not block.isascii():
+                return _LONG_ASCII.sub(rb"\1", block + file.read(2**17))
+            start = start or block
+        return start
 
 
-def _legacy_encoding(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
-    numbered = enumerate(TextFile(path, "latin-1").lines(), 1)
-    lines = ((n, line.encode("latin-1")) for n, line in numbered if not line.isascii())
-    sample = dict(islice(lines, _SAMPLE_LINES))
-    broken = [n for n, line in sample.items() if line.decode(errors="ignore").encode() != line]
-    if len(broken) <= len(sample) / 2:
-        where = f", first at line {broken[0]}" if broken else ""
-        raise FunckError(f"{path} mixes UTF-8 with another encoding{where}. Save it as UTF-8.")
-    # Western text has lone accents among plain letters, which detectors often misjudge.
-    text = b"".join(sample.values())
-    runs = re.findall(rb"[\x80-\xff]+", text)
-    if sum(map(len, runs)) < 1.5 * len(runs) and not re.search(rb"[\x81\x8d\x8f\x90\x9d]", text):
-        return "cp1252"
-    if (best := from_bytes(text).best()) is None:
+def _refuse_mixed(path: Path) -> None:
+    """No one encoding reads UTF-8 with a few foreign lines pasted in."""
+    with open_bytes(path) as file:
+        lines = enumerate(io.TextIOWrapper(file, "utf-8", errors="replace"), 1)
+        accented = dict(islice(((n, line) for n, line in lines if not line.isascii()), 500))
+    broken = [n for n, line in accented.items() if "\ufffd" in line]
+    if 0 < len(broken) <= len(accented) / 2:
         raise FunckError(
-            f"{path} is not a table in a known format or encoding. If it is text, name its "
-            f"encoding, as in {option('encoding', 'cp1252')}."
+            f"{path} mixes UTF-8 with another encoding, first at line {broken[0]}. "
+            "Save it as UTF-8."
         )
-    return best.encoding
