@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import platformdirs
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -101,6 +102,8 @@ def _noise_options(arguments: Namespace) -> dict[str, Any]:
 def _personal_key() -> str:
     """This user's own key, made on first use, as SSH keeps one."""
     path = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "funck", "key")
+    if not path.exists():  # a key there counts on every system, since another gives other draws
+        path = platformdirs.user_config_path("funck", appauthor=False) / "key"
     if not path.exists():
         with staged(path) as draft:
             draft.touch(mode=0o600)

@@ -1,11 +1,14 @@
 import hashlib
 import os
+import stat
+import sys
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pandas as pd
+import pooch
 import pytest
 
 from funck_tf.data import datasets
@@ -23,7 +26,7 @@ def real(monkeypatch):
     """Skips a test at the moment that it would need a download."""
     if not os.environ.get("FUNCK_DATA_HOME"):
         pytest.skip("FUNCK_DATA_HOME is not set")
-    monkeypatch.setattr(cache, "staged", lambda path, **_: pytest.skip(f"{path} is absent"))
+    monkeypatch.setattr(pooch, "retrieve", lambda url, *_, **__: pytest.skip(f"needs {url}"))
 
 
 def skip_without(relative_path):
@@ -53,8 +56,25 @@ def test_a_file_is_downloaded_once(url, home, tmp_path):
     assert cache.fetch("set", url, SHA256).read_bytes() == CONTENT
 
 
+def test_a_filled_cache_can_be_shared_read_only(url, home):
+    path = cache.fetch("set", url, SHA256)
+    assert path.stat().st_mode & stat.S_IROTH
+    # Root may write anywhere, so the folder's time is what shows a write.
+    os.utime(path.parent, (0, 0))
+    path.parent.chmod(0o555)
+    assert cache.fetch("set", url, SHA256) == path
+    assert path.parent.stat().st_mtime == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no XDG folders")
+def test_the_default_home_is_in_the_users_cache(tmp_path, monkeypatch):
+    monkeypatch.delenv("FUNCK_DATA_HOME", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert cache.data_home() == tmp_path / "funck-tf"
+
+
 def test_a_wrong_download_leaves_nothing(url, home):
-    with pytest.raises(FunckError, match="SHA-256"):
+    with pytest.raises(FunckError, match="SHA256"):
         cache.fetch("set", url, "0" * 64)
     assert not list((home / "set").iterdir())
 
