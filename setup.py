@@ -20,15 +20,19 @@ setup(
         ZOO_ENTRIES: ["README.md", "*/README.md", "*/*.json", "*/model.keras"],
     },
     install_requires=[
-        "charset-normalizer>=3.3",
+        "chardet>=7.8",
         "jinja2>=3.1",
         "joblib>=1.3",
         "keras>=3.16",
         "matplotlib>=3.9",
-        "numpy>=1.26",
-        "pandas>=2.2",
-        "pyarrow>=15",
-        "scikit-learn>=1.6",
+        # Keras can't save a model with NumPy 1.
+        "numpy>=2.0",
+        "pandas>=2.2.2",
+        "platformdirs>=4.6",
+        "pooch>=1.8",
+        "pyarrow>=16",
+        # TFX pins 1.5.2. Only funck_tf.sklearn needs 1.6, and it says so.
+        "scikit-learn>=1.5.2",
         "scipy>=1.13",
         # TensorFlow Probability imports distutils, which only setuptools has since Python 3.12.
         "setuptools>=69",
