@@ -35,10 +35,12 @@ clean:
 	rm -rf .venv build dist *.egg-info
 
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	@echo "Creating .venv with $$($(PYTHON) --version)..."
+	@$(PYTHON) -m venv .venv
 
 .venv/installed: setup.py | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	@echo "Installing funck-tf and TensorFlow into .venv. This takes a few minutes, once."
+	$(BIN)/pip install --disable-pip-version-check --editable .
 	@touch $@
 
 .venv/installed-dev: setup.py | $(BIN)/pip

@@ -1,0 +1,33 @@
+from argparse import ArgumentParser
+from pathlib import Path
+
+import funck_tf as funck
+from funck_tf.cli import main, train
+
+
+def test_the_demo_shows_its_progress_and_ends_with_an_audit_and_an_export(
+    tmp_path, monkeypatch, capsys
+):
+    parse = ArgumentParser.parse_args
+
+    def briefly(parser, words):
+        """A given weight leaves nothing to search for."""
+        return parse(parser, words if "demo" in words else [*words, "--beta=4", "--epochs=1"])
+
+    monkeypatch.setattr(ArgumentParser, "parse_args", briefly)
+    monkeypatch.chdir(tmp_path)
+    assert main(["demo"]) == 0
+    printed, out = capsys.readouterr(), Path("runs", "demo")
+    for words in ("no row is a real person", f"$ funck train synthetic --out={out}", "100%"):
+        assert words in printed.err
+    assert str(out / "report.html") in printed.out
+    assert funck.Report.load(out / "report.json").subject.rows == 1200
+    assert (out / "serving" / "1" / "saved_model.pb").is_file()
+
+
+def test_another_demo_leaves_the_earlier_ones_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "run", lambda arguments: arguments.out.mkdir(parents=True))
+    monkeypatch.chdir(tmp_path)
+    for words in ([], [], ["--out", "runs/mine"], []):
+        assert main(["demo", *words]) == 0
+    assert {path.name for path in Path("runs").iterdir()} == {"demo", "demo-2", "demo-3", "mine"}
