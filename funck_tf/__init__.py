@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from funck_tf.data.schema import Schema
     from funck_tf.data.splits import keep_labels, split
     from funck_tf.errors import DivergenceError, FunckError, FunckWarning
-    from funck_tf.evaluation import Report, audit, certify
+    from funck_tf.evaluation.auditing import audit
+    from funck_tf.evaluation.certificate import certify
+    from funck_tf.evaluation.report.report import Report
     from funck_tf.model_file import load_model
     from funck_tf.models import CFB, CPF, CPFSI, DANN, FUNCK, IBSI, VFAE, VIB, MMDNetwork
     from funck_tf.serving.blessing import NotBlessedError
@@ -34,7 +36,9 @@ _NAMES_BY_MODULE = {
     "data.schema": ["Schema"],
     "data.splits": ["keep_labels", "split"],
     "errors": ["DivergenceError", "FunckError", "FunckWarning"],
-    "evaluation": ["Report", "audit", "certify"],
+    "evaluation.auditing": ["audit"],
+    "evaluation.certificate": ["certify"],
+    "evaluation.report.report": ["Report"],
     "models": list(methods.CLASS_NAMES.values()),
     "model_file": ["load_model"],
     "serving.blessing": ["NotBlessedError"],

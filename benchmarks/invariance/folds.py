@@ -9,9 +9,9 @@ import pandas as pd
 import funck_tf as funck
 from benchmarks.common import table_split
 from funck_tf.evaluation import metrics
-from funck_tf.evaluation.estimators import PROBES
 from funck_tf.evaluation.probes import classify, regress
 from funck_tf.layers.preprocessing import feature_matrix
+from funck_tf.probe_names import PROBES
 
 PROBE_ROWS = 20_000
 

@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from funck_tf.evaluation.plots import BASELINE, BESIDE, RELEASED
+from funck_tf.evaluation.report.drawing import BASELINE, BESIDE, RELEASED
 
 TITLES = {"adult": "Adult", "dutch": "Dutch", "credit": "Credit", "compas": "COMPAS"}
 STYLES = {

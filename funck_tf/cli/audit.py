@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
     frame, known = sources.open_data(arguments, arguments.data)
     splitting.check_cells(schema, frame)
 
-    from funck_tf.evaluation import audit
+    from funck_tf.evaluation.auditing import audit
 
     model = load_model(model_file)
     if not arguments.seen_in_training:

@@ -16,7 +16,7 @@ from funck_tf.errors import FunckError
 from funck_tf.formats import sha256_of
 
 if TYPE_CHECKING:
-    from funck_tf.evaluation import Report
+    from funck_tf.evaluation.report.report import Report
     from funck_tf.models import InvariantModel
 
 _ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts")

@@ -14,7 +14,7 @@ from funck_tf.outputs import refuse_existing, staged
 from funck_tf.training.search.goal import SEARCHED_WEIGHTS, Goal, check_request, is_searchable
 
 if TYPE_CHECKING:
-    from funck_tf.evaluation import Report
+    from funck_tf.evaluation.report.report import Report
     from funck_tf.models import InvariantModel
     from funck_tf.training.search.result import SearchResult
 
@@ -140,7 +140,7 @@ def _train(
 def _audit(
     model: "InvariantModel", found: "SearchResult | None", task: SplitTable, arguments: Namespace
 ) -> "Report":
-    from funck_tf.evaluation import audit
+    from funck_tf.evaluation.auditing import audit
 
     console.tell("Auditing...")
     options = {

@@ -6,6 +6,7 @@ from funck_tf.cli import sources
 from funck_tf.zoo import build
 from funck_tf.zoo.catalogue import find
 from funck_tf.zoo.entry import CARD_FILE, Entry
+from funck_tf.zoo.overview import LEGEND, overview
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,8 +29,6 @@ def run(arguments: Namespace) -> None:
 
 
 def _list(arguments: Namespace) -> None:
-    from funck_tf.zoo.overview import LEGEND, overview  # loads scikit-learn, which is slow
-
     print(f"{overview().to_string()}\n\n{LEGEND}")
 
 

@@ -1,7 +1,1 @@
-"""Metrics, probes, the certificate and the audit report. Importing them needs no TensorFlow."""
-
-from funck_tf.evaluation.auditing import audit
-from funck_tf.evaluation.certificate import Certificate, certify
-from funck_tf.evaluation.report import Report
-
-__all__ = ["Certificate", "Report", "audit", "certify"]
+"""Metrics, probes, limits and the audit. Importing them needs no TensorFlow."""

@@ -11,14 +11,15 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning, check_choice
 from funck_tf.evaluation.certificate import Certificate, certify
-from funck_tf.evaluation.estimators import PROTOCOLS, Protocol
 from funck_tf.evaluation.fidelity import choose_fidelity_column
 from funck_tf.evaluation.measurements import Key, Results, fixed_predictions, run_probes
+from funck_tf.evaluation.probe_models import PROTOCOLS, Protocol
 from funck_tf.evaluation.probes import check_rows
 from funck_tf.evaluation.proxies import find_proxies
-from funck_tf.evaluation.report import Report, Subject
+from funck_tf.evaluation.report.contents import Subject
+from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.sample import FEWEST_ROWS, Sample, read_sample
-from funck_tf.evaluation.tables import figure_table, group_table
+from funck_tf.evaluation.tabulation import figure_table, group_table
 from funck_tf.model_file import latent_space
 from funck_tf.options import whole_number
 

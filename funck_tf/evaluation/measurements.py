@@ -11,9 +11,10 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from funck_tf.data.matching import UNKNOWN
-from funck_tf.evaluation.estimators import PROBES, REGRESSION_PROBES, Probe, Protocol
+from funck_tf.evaluation.probe_models import REGRESSION_PROBES, Probe, Protocol
 from funck_tf.evaluation.probes import Predictions, Reconstruction, balance, classify, regress
 from funck_tf.evaluation.sample import Sample
+from funck_tf.probe_names import PROBES
 
 _TARGET_PROBES: tuple[Probe, ...] = ("linear", "forest")
 

@@ -12,8 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import FunckError, check_choice
 from funck_tf.evaluation import metrics
-from funck_tf.evaluation.estimators import (
-    PROBES,
+from funck_tf.evaluation.probe_models import (
     PROTOCOLS,
     REGRESSION_PROBES,
     Probe,
@@ -22,6 +21,7 @@ from funck_tf.evaluation.estimators import (
     fit_regressor,
     one_openmp_thread,
 )
+from funck_tf.probe_names import PROBES
 
 FOLDS = 5
 

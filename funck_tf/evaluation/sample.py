@@ -9,7 +9,7 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.probes import FOLDS
-from funck_tf.evaluation.wording import counted, listed
+from funck_tf.evaluation.report.wording import counted, listed
 
 FEWEST_ROWS = 2 * FOLDS
 # Sampling a large table leaves each group at least this many rows, if it has them.

@@ -8,7 +8,7 @@ from funck_tf.errors import FunckError
 from funck_tf.options import weight
 
 if TYPE_CHECKING:
-    from funck_tf.evaluation import Report
+    from funck_tf.evaluation.report.report import Report
 
 
 class Figure(NamedTuple):

@@ -5,7 +5,8 @@ from typing import Any
 
 from funck_tf.data.messages import notify, quoted
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import Report, audit
+from funck_tf.evaluation.auditing import audit
+from funck_tf.evaluation.report.report import Report
 from funck_tf.model_file import latent_space
 from funck_tf.models.base import InvariantModel
 from funck_tf.models.inference import check_keyed

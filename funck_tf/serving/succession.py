@@ -9,8 +9,9 @@ from funck_tf.data.messages import notify, quoted
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import Report, audit
-from funck_tf.evaluation.figures import Estimate, Figures
+from funck_tf.evaluation.auditing import audit
+from funck_tf.evaluation.report.estimates import Estimate, Estimates
+from funck_tf.evaluation.report.report import Report
 from funck_tf.serving.blessing import ACCURACY, ATTACKER, GAP, Check, Figure
 from funck_tf.serving.manifest import SCHEMA_FILE, Manifest
 from funck_tf.serving.request import read_feeds
@@ -73,7 +74,7 @@ def served_draws(version: Path, table: Table) -> np.ndarray:
 
 
 def _estimates(report: Report) -> dict[Figure, Estimate]:
-    figures = Figures(report)
+    figures = Estimates(report)
     return {
         ACCURACY: figures.linear("accuracy"),
         GAP: figures.linear("discrimination"),

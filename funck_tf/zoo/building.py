@@ -51,7 +51,7 @@ def build(
     # Staged before training, so that a folder that can't be written fails at once.
     with staged_entry(out, overwrite=overwrite) as draft:
         if recipe.sweep:
-            from funck_tf.evaluation import audit
+            from funck_tf.evaluation.auditing import audit
 
             model, candidates = _best_of(recipe.sweep, schema, train, validation, seed, verbose)
             report = audit(model, test, **audit_options)

@@ -6,9 +6,10 @@ from typing import Any
 
 import jinja2
 
-from funck_tf.evaluation import Report, findings
-from funck_tf.evaluation.figures import Figures
-from funck_tf.evaluation.wording import REPRESENTATIONS, decimal, rounded_up
+from funck_tf.evaluation.report import findings
+from funck_tf.evaluation.report.estimates import Estimates
+from funck_tf.evaluation.report.report import Report
+from funck_tf.evaluation.report.wording import REPRESENTATIONS, decimal, rounded_up
 from funck_tf.models import InvariantModel
 from funck_tf.serving.blessing import Limits
 from funck_tf.serving.card import code
@@ -71,7 +72,7 @@ def _limits(goal: Goal) -> Limits:
 
 
 def _figures(report: Report) -> str:
-    figures, rows = Figures(report), []
+    figures, rows = Estimates(report), []
     own = sorted(set(figures.representations) - {"raw"}, key=lambda of: of != figures.released)
     for of in (*own, *_BASELINES):
         guess = figures.linear("auc", task="sensitive", of=of)

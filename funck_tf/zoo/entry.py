@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from funck_tf.errors import FunckError
+from funck_tf.evaluation.report.report import Report
 from funck_tf.formats import sha256_of
 from funck_tf.zoo.recipe import Recipe
-
-if TYPE_CHECKING:
-    from funck_tf.evaluation import Report
 
 RECIPE_FILE = "recipe.json"
 MODEL_FILE = "model.keras"
@@ -38,10 +35,7 @@ class Entry:
             )
         return path
 
-    def report(self) -> "Report | None":
-        # Imported here because scikit-learn is slow to load.
-        from funck_tf.evaluation import Report
-
+    def report(self) -> Report | None:
         path = self.folder / REPORT_FILE
         return Report.load(path) if path.exists() else None
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from funck_tf.errors import FunckError
+from funck_tf.evaluation.report.report import Report
 from funck_tf.formats import sha256_of
 from funck_tf.outputs import StrPath, staged
 from funck_tf.zoo.catalogue import ROOT, load
@@ -16,7 +17,6 @@ from funck_tf.zoo.entry import CARD_FILE, MODEL_FILE, RECIPE_FILE, REPORT_FILE, 
 from funck_tf.zoo.recipe import Recipe, Result
 
 if TYPE_CHECKING:
-    from funck_tf.evaluation import Report
     from funck_tf.models import InvariantModel
 
 _LIBRARIES = ("funck-tf", "keras", "tensorflow-probability", "numpy", "pandas", "scikit-learn")
@@ -26,7 +26,7 @@ def save(
     model: "InvariantModel",
     folder: StrPath,
     *,
-    report: "Report | None" = None,
+    report: Report | None = None,
     description: str = "",
     overwrite: bool = False,
 ) -> Path:
@@ -37,7 +37,6 @@ def save(
         description: what the model is for, as plain text.
         overwrite: replace an entry that is already there.
     """
-    from funck_tf.evaluation import Report
     from funck_tf.models import InvariantModel
 
     if not isinstance(model, InvariantModel):
@@ -75,7 +74,7 @@ def staged_entry(folder: StrPath, *, overwrite: bool) -> Iterator[Entry]:
 
 
 def write_files(
-    entry: Entry, model: "InvariantModel", report: "Report | None", recipe: Recipe, **history: Any
+    entry: Entry, model: "InvariantModel", report: Report | None, recipe: Recipe, **history: Any
 ) -> None:
     """The checkpoint, the report and the recipe. `history` has the optional fields of `Result`."""
     _write_checkpoint(model, entry.folder / MODEL_FILE)

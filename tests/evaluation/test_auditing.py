@@ -9,9 +9,11 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.sensitive import Sensitive, SensitiveColumn
 from funck_tf.data.target import Target
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import Report, audit, probes
-from funck_tf.evaluation.figures import Figures
+from funck_tf.evaluation import probes
+from funck_tf.evaluation.auditing import audit
 from funck_tf.evaluation.proxies import find_proxies
+from funck_tf.evaluation.report.estimates import Estimates
+from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.sample import read_sample
 from funck_tf.models import CPFSI
 
@@ -106,7 +108,7 @@ def test_an_untidy_table_loses_no_row_and_its_names_stay_text(tmp_path):
     z = np.column_stack([data["skill"], data["sex"].isin([RARE])])
     report = audit(z, data, schema=schema_of(("a", "b", "c", "d"), positive=0))
 
-    figures = Figures(report)
+    figures = Estimates(report)
     assert figures.group_sizes() == {"f": 50, "m": 50, RARE: 12, "lone": 1}
     assert figures.group_attackers()[RARE].value == 1
     assert np.isnan(figures.group_attackers()["lone"].value)

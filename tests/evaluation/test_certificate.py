@@ -5,7 +5,8 @@ import pytest
 from scipy.stats import norm
 
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import certificate, certify
+from funck_tf.evaluation import certificate
+from funck_tf.evaluation.certificate import certify
 
 
 def posteriors(seed, shifts, sizes, *, noise=0.7):

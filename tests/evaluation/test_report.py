@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import Report
-from funck_tf.evaluation.findings import all_findings
+from funck_tf.evaluation.report.findings import all_findings
+from funck_tf.evaluation.report.report import Report
 
 # Written by the first release. Every later one must read it.
 STORED = Path(__file__).with_name("report_v1.json")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from funck_tf.errors import DivergenceError
-from funck_tf.evaluation.wording import listed
+from funck_tf.evaluation.report.wording import listed
 from funck_tf.models import InvariantModel
 from funck_tf.training.search.goal import SEARCHED_WEIGHTS, Goal
 from funck_tf.training.search.judging import Verdict

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from funck_tf.evaluation import Report, audit
-from funck_tf.evaluation.findings import SEARCH_OUTCOMES
+from funck_tf.evaluation.auditing import audit
+from funck_tf.evaluation.report.findings import SEARCH_OUTCOMES
+from funck_tf.evaluation.report.report import Report
 from funck_tf.formats import plain_json
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class SearchResult:
 
     def plot(self) -> "Figure":
         """Each candidate's usefulness against its gap and its leakage."""
-        from funck_tf.evaluation.plots import frontier_chart
+        from funck_tf.evaluation.report.drawing import frontier_chart
 
         return frontier_chart(self._record())
 

@@ -15,7 +15,7 @@ from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
-from funck_tf.evaluation.findings import SEARCH_OUTCOMES
+from funck_tf.evaluation.report.findings import SEARCH_OUTCOMES
 from funck_tf.methods import WEIGHT_RANGES, method_class
 from funck_tf.models import CPF, InvariantModel, feeds, fitting, streams
 from funck_tf.training import threads

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from funck_tf.errors import FunckError, check_choice
-from funck_tf.evaluation.plots import Chart
+from funck_tf.evaluation.report.drawing import Chart
 
 LABELS = {
     "accuracy": "Accuracy for y",

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
-from funck_tf.evaluation.estimators import Probe, Protocol
+from funck_tf.evaluation.probe_models import Probe, Protocol
 from funck_tf.layers.preprocessing import Preprocessing
 from funck_tf.models import InvariantModel
 from funck_tf.options import BATCH_SIZE, MAX_EPOCHS, whole_number

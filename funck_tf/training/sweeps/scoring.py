@@ -11,13 +11,14 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import check_choice
 from funck_tf.evaluation import metrics
-from funck_tf.evaluation.estimators import PROBES, PROTOCOLS, Probe, Protocol
 from funck_tf.evaluation.fidelity import choose_fidelity_column
-from funck_tf.evaluation.scoring import Rows, score_representation
+from funck_tf.evaluation.probe_models import PROTOCOLS, Probe, Protocol
+from funck_tf.evaluation.scorecard import Rows, score_representation
 from funck_tf.layers.conditioning import INTERVENTIONS
 from funck_tf.layers.preprocessing import feature_matrix, feature_slices
 from funck_tf.models import InvariantModel
 from funck_tf.models.inference import standard_noise
+from funck_tf.probe_names import PROBES
 
 Figures = dict[str, float]
 

@@ -1,14 +1,12 @@
 """Pick from a report's tables the figures that its words, plots and headline rest on."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from funck_tf.evaluation.estimators import PROBES
-
-if TYPE_CHECKING:
-    from funck_tf.evaluation.report import Report
+from funck_tf.evaluation.report.contents import Contents
+from funck_tf.probe_names import PROBES
 
 
 class Estimate(NamedTuple):
@@ -20,10 +18,10 @@ class Estimate(NamedTuple):
     probe: str = ""
 
 
-class Figures:
+class Estimates:
     """Each look-up is for the released representation, unless `of` names another."""
 
-    def __init__(self, report: "Report") -> None:
+    def __init__(self, report: Contents) -> None:
         self.report = report
         self.released = report.subject.released
 

@@ -1,9 +1,9 @@
-"""The rules that turn figures into verdicts. `findings` only puts them into words."""
+"""The rules that grade an audit's figures. `findings` only puts them into words."""
 
 import math
 from typing import Literal
 
-from funck_tf.evaluation.figures import Estimate, Figures
+from funck_tf.evaluation.report.estimates import Estimate, Estimates
 
 CHANCE_AUC = 0.5
 # An attacker counts as having failed below this AUC, if its interval also ends below the next.
@@ -24,7 +24,7 @@ Usefulness = Literal["no_target", "unclear", "unpredictable", "lost", "ranks_onl
 Parity = Literal["small", "unclear", "narrowed", "remains", "widened"]
 
 
-def leakage(figures: Figures) -> Leakage:
+def leakage(figures: Estimates) -> Leakage:
     now, raw = figures.attacker(), figures.attacker(of="raw")
     if exposed_groups(figures) and not _leaks(now):
         return "group_exposed"
@@ -38,18 +38,18 @@ def leakage(figures: Figures) -> Leakage:
     return "reduced" if removed and now.high < raw.value else "not_removed"
 
 
-def exposed_groups(figures: Figures) -> dict[str, Estimate]:
+def exposed_groups(figures: Estimates) -> dict[str, Estimate]:
     """Groups that can be picked out, which an average over many groups can conceal."""
     return {name: e for name, e in figures.group_attackers().items() if e.low > HIDDEN_AUC}
 
 
-def untested_groups(figures: Figures) -> list[str]:
+def untested_groups(figures: Estimates) -> list[str]:
     """Groups with too few rows to show either that they are hidden or that they aren't."""
     attackers = figures.group_attackers().items()
     return [name for name, e in attackers if not (e.high <= RULED_OUT_AUC or e.low > CHANCE_AUC)]
 
 
-def usefulness(figures: Figures) -> Usefulness:
+def usefulness(figures: Estimates) -> Usefulness:
     now, raw = figures.largest("target", "auc"), figures.largest("target", "auc", of="raw")
     if math.isnan(now.value):
         return "no_target"
@@ -61,7 +61,7 @@ def usefulness(figures: Figures) -> Usefulness:
     return "kept" if figures.largest("target", "accuracy").low > guess.value else "ranks_only"
 
 
-def parity(figures: Figures) -> Parity:
+def parity(figures: Estimates) -> Parity:
     now, raw = figures.linear("discrimination"), figures.linear("discrimination", of="raw")
     if now.value <= SMALL_GAP and now.high <= 2 * SMALL_GAP:
         return "small"

@@ -17,7 +17,6 @@ from threadpoolctl import ThreadpoolController
 
 from funck_tf.probe_names import Probe, Protocol
 
-PROBES: tuple[Probe, ...] = get_args(Probe)
 REGRESSION_PROBES: tuple[Probe, ...] = ("linear", "forest")
 PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
 

@@ -1,17 +1,15 @@
 """Render a report as a web page, or as a fragment for a notebook. Every value is escaped."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
-from funck_tf.evaluation import findings, verdicts, wording
-from funck_tf.evaluation.charts import MOST_BARS, report_charts
-from funck_tf.evaluation.figures import Figures
-from funck_tf.evaluation.plots import data_uri
 from funck_tf.evaluation.probes import FOLDS
-
-if TYPE_CHECKING:
-    from funck_tf.evaluation.report import Report
+from funck_tf.evaluation.report import findings, grading, wording
+from funck_tf.evaluation.report.charts import MOST_BARS, report_charts
+from funck_tf.evaluation.report.contents import Contents
+from funck_tf.evaluation.report.drawing import data_uri
+from funck_tf.evaluation.report.estimates import Estimates
 
 _TONES = {"good": "#1b7f55", "mixed": "#b5720a", "bad": "#c0392b", "neutral": "#66727f"}
 _METRIC_NAMES = {
@@ -26,36 +24,36 @@ _METRIC_NAMES = {
 }
 
 
-def full_page(report: "Report") -> str:
-    figures = Figures(report)
+def full_page(report: Contents) -> str:
+    figures = Estimates(report)
     proxies = report.proxies
     return _render(
         "page.html.jinja",
         report,
         charts={name: data_uri(chart) for name, chart in report_charts(figures).items()},
-        proxies=proxies[proxies["low"] > verdicts.HIDDEN_AUC],
+        proxies=proxies[proxies["low"] > grading.HIDDEN_AUC],
         tables={task: _task_table(report, task) for task in report.table["task"].unique()},
     )
 
 
-def notebook_fragment(report: "Report") -> str:
+def notebook_fragment(report: Contents) -> str:
     """It has inline styles only, and takes its colours and font from the notebook."""
     return _render("notebook.html.jinja", report)
 
 
-def _task_table(report: "Report", task: str) -> dict[str, Any]:
+def _task_table(report: Contents, task: str) -> dict[str, Any]:
     """One row for each representation and probe, and one column for each metric."""
     table = report.table[report.table["task"] == task]
     rows: dict[tuple[str, str], list[Any]] = {}
-    for name in [*Figures(report).representations, "majority"]:
+    for name in [*Estimates(report).representations, "majority"]:
         for cell in table[table["representation"] == name].itertuples():
             rows.setdefault((name, cell.probe), []).append(cell)
     return {"metrics": [_METRIC_NAMES[name] for name in table["metric"].unique()], "rows": rows}
 
 
-def _render(template: str, report: "Report", **content: Any) -> str:
+def _render(template: str, report: Contents, **content: Any) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("funck_tf.evaluation", "."),
+        loader=jinja2.PackageLoader("funck_tf.evaluation.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -66,7 +64,7 @@ def _render(template: str, report: "Report", **content: Any) -> str:
     return environment.get_template(template).render(
         report=report,
         subject=report.subject,
-        figures=Figures(report),
+        figures=Estimates(report),
         findings=findings.all_findings(report),
         synthetic=findings.SYNTHETIC,
         names=wording.REPRESENTATIONS,

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from funck_tf.errors import FunckError, check_choice
-from funck_tf.evaluation import findings
 from funck_tf.evaluation.certificate import Certificate
-from funck_tf.evaluation.figures import Figures
+from funck_tf.evaluation.report import findings
+from funck_tf.evaluation.report.contents import Contents, Subject
+from funck_tf.evaluation.report.estimates import Estimates
 from funck_tf.formats import plain_json, refuse_newer
-from funck_tf.model_file import latent_space
 from funck_tf.outputs import StrPath, staged
 
 FORMAT_VERSION = 1
@@ -22,31 +22,8 @@ _TABLES = ("table", "groups", "proxies")
 _FLOAT_COLUMNS = ("value", "low", "high", "fold_median", "auc", "r2")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Subject:
-    """What was audited, and how. `released` is the representation that the verdict is about."""
-
-    model: dict[str, Any] | None
-    released: str
-    rows: int
-    held_out: bool
-    sensitive: list[str]
-    groups: list[str]
-    target: str | None
-    classes: list[str]
-    positive: str | None
-    fidelity_column: str | None
-    protocol: str
-    seed: int
-    latent_space: str | None = None
-
-    def is_about(self, model: Any) -> bool:
-        """Whether this very encoder was audited: equal settings don't make equal weights."""
-        return self.latent_space == latent_space(model)
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Report:
+class Report(Contents):
     """What `audit` found.
 
     Attributes:
@@ -56,21 +33,10 @@ class Report:
         certificate: bounds for every downstream model, or None unless a held-out draw was judged.
     """
 
-    subject: Subject
-    table: pd.DataFrame
-    groups: pd.DataFrame
-    proxies: pd.DataFrame
-    certificate: Certificate | None
-    notes: tuple[str, ...] = ()
-    data_name: str | None = None
-    credit: str | None = None
-    is_synthetic: bool = False
-    search: dict[str, Any] | None = None
-
     @property
     def headline(self) -> dict[str, float | None]:
         """The main figures by name. One that wasn't measured is None."""
-        return plain_json(Figures(self).headline())
+        return plain_json(Estimates(self).headline())
 
     def annotate(
         self,
@@ -114,7 +80,7 @@ class Report:
     def to_html(self) -> str:
         """One page that needs no other file and no network."""
         # Imported here, as below, because matplotlib is slow to load.
-        from funck_tf.evaluation.page import full_page
+        from funck_tf.evaluation.report.page import full_page
 
         return full_page(self)
 
@@ -159,7 +125,7 @@ class Report:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from funck_tf.evaluation.page import notebook_fragment
+        from funck_tf.evaluation.report.page import notebook_fragment
 
         return notebook_fragment(self)
 

@@ -2,14 +2,19 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from funck_tf.evaluation import verdicts
-from funck_tf.evaluation.figures import Estimate, Figures
-from funck_tf.evaluation.wording import PROBE_NAMES, decimal, listed, percent, points, rounded_up
-
-if TYPE_CHECKING:
-    from funck_tf.evaluation.report import Report
+from funck_tf.evaluation.report import grading
+from funck_tf.evaluation.report.contents import Contents
+from funck_tf.evaluation.report.estimates import Estimate, Estimates
+from funck_tf.evaluation.report.wording import (
+    PROBE_NAMES,
+    decimal,
+    listed,
+    percent,
+    points,
+    rounded_up,
+)
 
 Tone = Literal["good", "mixed", "bad", "neutral"]
 
@@ -20,7 +25,7 @@ SEARCH_OUTCOMES: dict[str, tuple[Tone, str]] = {
     "not_met": ("bad", "No encoder met the limits"),
     "learnt_nothing": ("bad", "The chosen encoder learnt nothing about the target"),
 }
-_LEAKAGE: dict[verdicts.Leakage, tuple[Tone, str]] = {
+_LEAKAGE: dict[grading.Leakage, tuple[Tone, str]] = {
     "hidden": ("good", "{} is hidden from the attackers tried"),
     "nothing_to_remove": ("neutral", "There was little sign of {} to remove"),
     "group_exposed": ("bad", "{} is hard to read on average, but not for every group"),
@@ -29,7 +34,7 @@ _LEAKAGE: dict[verdicts.Leakage, tuple[Tone, str]] = {
     "added": ("bad", "{} is easier to read than before"),
     "unclear": ("mixed", "There are too few rows to tell whether {} is hidden"),
 }
-_USEFULNESS: dict[verdicts.Usefulness, tuple[Tone, str]] = {
+_USEFULNESS: dict[grading.Usefulness, tuple[Tone, str]] = {
     "kept": ("good", "{} can still be predicted"),
     "ranks_only": ("mixed", "{} can be ranked, but accuracy isn't clearly above guessing"),
     "lost": ("bad", "Next to nothing was learnt about {}"),
@@ -37,7 +42,7 @@ _USEFULNESS: dict[verdicts.Usefulness, tuple[Tone, str]] = {
     "unclear": ("mixed", "There are too few labels to tell whether {} can be predicted"),
     "no_target": ("neutral", "Usefulness for a task wasn't measured"),
 }
-_PARITY: dict[verdicts.Parity, tuple[Tone, str]] = {
+_PARITY: dict[grading.Parity, tuple[Tone, str]] = {
     "small": ("good", "The groups get each prediction about equally often"),
     "narrowed": ("mixed", "The gap between groups is narrower, but still there"),
     "remains": ("bad", "The gap between groups remains"),
@@ -56,10 +61,10 @@ class Finding(NamedTuple):
     detail: str = ""
 
 
-def all_findings(report: "Report") -> dict[str, Finding]:
-    figures = Figures(report)
+def all_findings(report: Contents) -> dict[str, Finding]:
+    figures = Estimates(report)
     found = {"leakage": _leakage(figures), "usefulness": _usefulness(figures)}
-    if verdicts.usefulness(figures) != "no_target":
+    if grading.usefulness(figures) != "no_target":
         found["parity"] = _parity(figures)
     found["certificate"] = _certificate(report)
     if report.search:
@@ -69,7 +74,7 @@ def all_findings(report: "Report") -> dict[str, Finding]:
     return found
 
 
-def summary(report: "Report") -> str:
+def summary(report: Contents) -> str:
     subject = report.subject
     source = f" of {report.data_name}" if report.data_name else ""
     lines = [f"Audit of the {subject.released} on {subject.rows:,} rows{source}."]
@@ -80,8 +85,8 @@ def summary(report: "Report") -> str:
     return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
 
 
-def _leakage(figures: Figures) -> Finding:
-    verdict = verdicts.leakage(figures)
+def _leakage(figures: Estimates) -> Finding:
+    verdict = grading.leakage(figures)
     tone, title = _LEAKAGE[verdict]
     title = title.format(listed(figures.report.subject.sensitive))
     now, raw = figures.attacker(), figures.attacker(of="raw")
@@ -92,17 +97,17 @@ def _leakage(figures: Figures) -> Finding:
         f"{decimal(raw.value)} on the original columns; 0.50 is a coin toss."
     )
     caveats = []
-    exposed = verdicts.exposed_groups(figures)
+    exposed = grading.exposed_groups(figures)
     if exposed and len(figures.group_sizes()) > 2:
         name = max(exposed, key=lambda group: exposed[group].value)
         caveats.append(f"The easiest group to pick out is {listed([name])}: {_auc(exposed[name])}.")
-    if verdict != "unclear" and (untested := verdicts.untested_groups(figures)):
+    if verdict != "unclear" and (untested := grading.untested_groups(figures)):
         caveats.append(f"There are too few rows to tell for {listed(untested)}.")
-    if verdict == "hidden" and figures.linear("discrimination").low > verdicts.SMALL_GAP:
+    if verdict == "hidden" and figures.linear("discrimination").low > grading.SMALL_GAP:
         caveats.append("A trace remains, since predictions still differ between the groups.")
     tone = "mixed" if caveats and tone == "good" else tone
     mean, draw = figures.attacker(of="mean"), figures.attacker(of="draw")
-    if mean.low > draw.value and mean.value > verdicts.HIDDEN_AUC:
+    if mean.low > draw.value and mean.value > grading.HIDDEN_AUC:
         caveats.append(
             f"The mean leaks more than a draw ({decimal(mean.value)} against "
             f"{decimal(draw.value)}), so release one draw a record."
@@ -116,8 +121,8 @@ def _leakage(figures: Figures) -> Finding:
     return Finding(tone, title, evidence, tuple(caveats), detail)
 
 
-def _usefulness(figures: Figures) -> Finding:
-    verdict, target = verdicts.usefulness(figures), figures.report.subject.target
+def _usefulness(figures: Estimates) -> Finding:
+    verdict, target = grading.usefulness(figures), figures.report.subject.target
     tone, title = _USEFULNESS[verdict]
     kept = max(figures.linear("r2", task="features").value, 0)
     fidelity = f"A linear model rebuilds {percent(kept, 0)} of the variation in the columns."
@@ -144,8 +149,8 @@ def _usefulness(figures: Figures) -> Finding:
     return Finding(tone, title, evidence, tuple(caveats), f"{ranking} {fidelity}")
 
 
-def _parity(figures: Figures) -> Finding:
-    verdict, subject = verdicts.parity(figures), figures.report.subject
+def _parity(figures: Estimates) -> Finding:
+    verdict, subject = grading.parity(figures), figures.report.subject
     tone, title = _PARITY[verdict]
     now, raw = figures.linear("discrimination"), figures.linear("discrimination", of="raw")
     outcome = listed([subject.positive or ""]) if len(subject.classes) == 2 else "any one class"
@@ -155,13 +160,13 @@ def _parity(figures: Figures) -> Finding:
         f"against {points(raw.value)} on the original columns."
     )
     caveats = []
-    if verdict == "small" and verdicts.usefulness(figures) != "kept":
+    if verdict == "small" and grading.usefulness(figures) != "kept":
         caveats.append("That proves little: giving everyone the same answer has no gap either.")
     sizes = figures.group_sizes()
-    if small := [name for name in sizes if sizes[name] < verdicts.SMALL_GROUP_ROWS]:
+    if small := [name for name in sizes if sizes[name] < grading.SMALL_GROUP_ROWS]:
         caveats.append(f"With so few rows in {listed(small)}, chance alone can make a wide gap.")
     widest = figures.largest("target", "discrimination")
-    if widest.low > now.value and widest.value > verdicts.SMALL_GAP:
+    if widest.low > now.value and widest.value > grading.SMALL_GAP:
         caveats.append(f"A {PROBE_NAMES[widest.probe]} has a wider gap: {points(widest.value)}.")
     odds, raw_odds = (figures.linear("equalized_odds", of=of) for of in (None, "raw"))
     detail = (
@@ -172,7 +177,7 @@ def _parity(figures: Figures) -> Finding:
     return Finding(tone, title, evidence, tuple(caveats), detail)
 
 
-def _certificate(report: "Report") -> Finding:
+def _certificate(report: Contents) -> Finding:
     bounds, subject = report.certificate, report.subject
     if bounds is None:
         reason = "It needs a draw from an encoder whose noise is known."
@@ -203,7 +208,7 @@ def _certificate(report: "Report") -> Finding:
         detail += (
             f" For equalised odds the bound is {points(rounded_up(bounds.equalized_odds_bound))}."
         )
-    if gap > verdicts.USEFUL_BOUND:
+    if gap > grading.USEFUL_BOUND:
         return Finding("mixed", "The certificate is weak", evidence, (cause, unseen), detail)
     return Finding("good", "The certificate limits every model", evidence, (unseen,), detail)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from funck_tf.errors import check_choice
 from funck_tf.evaluation import metrics
-from funck_tf.evaluation.estimators import REGRESSION_PROBES, Probe, Protocol
+from funck_tf.evaluation.probe_models import REGRESSION_PROBES, Probe, Protocol
 from funck_tf.evaluation.probes import Predictions, Reconstruction, classify, fold_medians, regress
 
 

@@ -5,29 +5,29 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from funck_tf.evaluation import plots
-from funck_tf.evaluation.figures import Estimate, Figures
-from funck_tf.evaluation.verdicts import CHANCE_AUC
-from funck_tf.evaluation.wording import REPRESENTATIONS, decimal, listed, percent
+from funck_tf.evaluation.report import drawing
+from funck_tf.evaluation.report.estimates import Estimate, Estimates
+from funck_tf.evaluation.report.grading import CHANCE_AUC
+from funck_tf.evaluation.report.wording import REPRESENTATIONS, decimal, listed, percent
 
 MOST_BARS = 10
 
 _auc_chart = partial(
-    plots.interval_chart, write=decimal, reference=(CHANCE_AUC, "Coin toss"), span=(1.0,)
+    drawing.interval_chart, write=decimal, reference=(CHANCE_AUC, "Coin toss"), span=(1.0,)
 )
 
 
-def report_charts(figures: Figures) -> dict[str, Figure]:
+def report_charts(figures: Estimates) -> dict[str, Figure]:
     report = figures.report
     charts = {"leakage": _leakage(figures), "proxies": _proxies(figures)}
     if report.subject.target is not None:
         charts |= {"usefulness": _accuracy(figures), "parity": _positive_rates(figures)}
     if report.search and report.search["candidates"]:
-        charts["search"] = plots.frontier_chart(report.search)
+        charts["search"] = drawing.frontier_chart(report.search)
     return charts
 
 
-def _leakage(figures: Figures) -> Figure:
+def _leakage(figures: Estimates) -> Figure:
     attackers = figures.group_attackers()
     # With two groups, picking out one is picking out the other.
     groups = _highest(attackers)[:MOST_BARS] if len(attackers) > 2 else []
@@ -43,8 +43,8 @@ def _leakage(figures: Figures) -> Figure:
     )
 
 
-def _accuracy(figures: Figures) -> Figure:
-    return plots.interval_chart(
+def _accuracy(figures: Estimates) -> Figure:
+    return drawing.interval_chart(
         ["Accuracy"],
         _series(figures, lambda of: [figures.linear("accuracy", of=of)]),
         axis_label="How often a linear model is right (higher is better)",
@@ -53,7 +53,7 @@ def _accuracy(figures: Figures) -> Figure:
     )
 
 
-def _positive_rates(figures: Figures) -> Figure:
+def _positive_rates(figures: Estimates) -> Figure:
     groups = _highest(figures.group_rates("positive_rate"))
     if len(groups) > MOST_BARS:
         groups = groups[: MOST_BARS // 2] + groups[-MOST_BARS // 2 :]
@@ -63,7 +63,7 @@ def _positive_rates(figures: Figures) -> Figure:
         return [rates[name] for name in groups]
 
     positive = listed([figures.report.subject.positive or ""])
-    return plots.interval_chart(
+    return drawing.interval_chart(
         groups,
         _series(figures, estimates),
         axis_label=f"Share of the group predicted {positive}",
@@ -72,20 +72,20 @@ def _positive_rates(figures: Figures) -> Figure:
     )
 
 
-def _proxies(figures: Figures) -> Figure:
+def _proxies(figures: Estimates) -> Figure:
     top = figures.report.proxies.head(MOST_BARS)
     estimates = [Estimate(*row) for row in top[["auc", "low", "high"]].to_numpy()]
     return _auc_chart(
         top["column"].tolist(),
-        [plots.Series("Original column", plots.BASELINE, estimates)],
+        [drawing.Series("Original column", drawing.BASELINE, estimates)],
         axis_label="AUC for the group from that column alone",
     )
 
 
-def _series(figures: Figures, estimates: Callable[[str], list[Estimate]]) -> list[plots.Series]:
-    colours = {"raw": plots.BASELINE, figures.released: plots.RELEASED}
+def _series(figures: Estimates, estimates: Callable[[str], list[Estimate]]) -> list[drawing.Series]:
+    colours = {"raw": drawing.BASELINE, figures.released: drawing.RELEASED}
     return [
-        plots.Series(REPRESENTATIONS[name], colours.get(name, plots.BESIDE), estimates(name))
+        drawing.Series(REPRESENTATIONS[name], colours.get(name, drawing.BESIDE), estimates(name))
         for name in figures.representations
     ]
 

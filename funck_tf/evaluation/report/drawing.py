@@ -1,4 +1,4 @@
-"""The report's two kinds of chart. Neither touches pyplot or matplotlib's settings."""
+"""Draw the report's two kinds of chart. Neither touches pyplot or matplotlib's settings."""
 
 import base64
 import io
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from funck_tf.evaluation.figures import Estimate
+from funck_tf.evaluation.report.estimates import Estimate
 
 _WIDTH = 8.0
 _INK, _MUTED, _RULE = "#1d2733", "#66727f", "#e3e7ec"

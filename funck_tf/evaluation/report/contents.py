@@ -1,0 +1,46 @@
+"""What a report holds. Its words and charts are made from this alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from funck_tf.evaluation.certificate import Certificate
+from funck_tf.model_file import latent_space
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What was audited, and how. `released` is the representation that the verdict is about."""
+
+    model: dict[str, Any] | None
+    released: str
+    rows: int
+    held_out: bool
+    sensitive: list[str]
+    groups: list[str]
+    target: str | None
+    classes: list[str]
+    positive: str | None
+    fidelity_column: str | None
+    protocol: str
+    seed: int
+    latent_space: str | None = None
+
+    def is_about(self, model: Any) -> bool:
+        """Whether this very encoder was audited: equal settings don't make equal weights."""
+        return self.latent_space == latent_space(model)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Contents:
+    subject: Subject
+    table: pd.DataFrame
+    groups: pd.DataFrame
+    proxies: pd.DataFrame
+    certificate: Certificate | None
+    notes: tuple[str, ...] = ()
+    data_name: str | None = None
+    credit: str | None = None
+    is_synthetic: bool = False
+    search: dict[str, Any] | None = None
