@@ -5,11 +5,13 @@ from typing import Any
 
 from funck_tf.cli import console, sources, splitting
 from funck_tf.errors import FunckError
+from funck_tf.evaluation.limits import FIGURES, Limits
 from funck_tf.model_file import load_model
-from funck_tf.serving.blessing import FIGURES, Limits, NotBlessedError
+from funck_tf.serving.blessing import NotBlessedError
 from funck_tf.serving.versions import base_path
 
 REFUSED = 1
+_LIMITS = {name: figure for name, figure in FIGURES.items() if name != "min_fidelity"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--id", metavar="COL", help="serve one draw for each record id in COL")
     sources.add_key_option(parser)
     limits = parser.add_argument_group(f"limits on --data (exit status {REFUSED} if one is missed)")
-    for name, figure in FIGURES.items():
+    for name, figure in _LIMITS.items():
         end = "lowest" if figure.higher_is_better else "highest"
         flag, words = f"--{name.replace('_', '-')}", figure.label[0].lower() + figure.label[1:]
         limits.add_argument(flag, metavar="X", type=float, help=f"the {end} {words} to accept")
@@ -37,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     base = base_path(arguments.base_dir)
-    limits: dict[str, Any] = Limits(**{name: getattr(arguments, name) for name in FIGURES}).given
+    limits: dict[str, Any] = Limits(**{name: getattr(arguments, name) for name in _LIMITS}).given
     if arguments.data is None and (limits or arguments.no_worse):
         raise FunckError("A limit needs rows to measure the model on. Add --data with unseen rows.")
     key = _key(arguments)

@@ -112,11 +112,7 @@ def fidelity_column(known: Dataset | None, schema: Schema) -> str | None:
 
 
 def credited(report: "Report", source: str, known: Dataset | None) -> "Report":
-    if known is None:
-        return report.annotate(data_name=Path(source).name)
-    return report.annotate(
-        data_name=known.name, credit=known.credit, is_synthetic=known.is_synthetic
-    )
+    return report.credited_to(known) if known else report.annotate(data_name=Path(source).name)
 
 
 def _given_schema(arguments: Namespace) -> Schema | None:

@@ -1,20 +1,21 @@
 """`funck train`."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from funck_tf.cli import console, settings, sources, splitting
 from funck_tf.cli.splitting import SplitTable
 from funck_tf.errors import FunckError
+from funck_tf.evaluation.limits import MAX_ATTACKER_AUC, MAX_GAP, SEARCH_LIMITS, Limits
+from funck_tf.evaluation.outcomes import on_frontier
+from funck_tf.evaluation.report.report import Report
 from funck_tf.methods import CLASS_NAMES, method_class
 from funck_tf.options import LEARNING_RATE
 from funck_tf.outputs import refuse_existing, staged
-from funck_tf.training.search.goal import SEARCHED_WEIGHTS, Goal, check_request, is_searchable
+from funck_tf.training.search.searchable import SEARCHED_WEIGHTS, check_request, is_searchable
 
 if TYPE_CHECKING:
-    from funck_tf.evaluation.report.report import Report
     from funck_tf.models import InvariantModel
     from funck_tf.training.search.result import SearchResult
 
@@ -27,8 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     limits = parser.add_argument_group("limits: with no weights given, a search meets these")
     for flag, purpose in {
-        "--max-gap": f"the largest gap between groups (default {Goal.max_gap})",
-        "--max-attacker-auc": f"the largest AUC for s (default {Goal.max_attacker_auc})",
+        "--max-gap": f"the largest gap between groups (default {MAX_GAP})",
+        "--max-attacker-auc": f"the largest AUC for s (default {MAX_ATTACKER_AUC})",
         "--min-fidelity": "the least R2 of x from z; without it, z serves the target alone",
     }.items():
         limits.add_argument(flag, metavar="X", type=float, help=purpose)
@@ -39,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     method, given = arguments.method or "cpfsi", settings.given(arguments)
-    goal = _goal(arguments, given)
+    limits = _limits(arguments, given)
     settings.check(method, given)
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
     _refuse_to_drop_versions(arguments.out / "serving")
@@ -53,7 +54,7 @@ def run(arguments: Namespace) -> int:
     # Staged before training, so that a folder that can't be written fails at once.
     with staged(arguments.out, overwrite=arguments.overwrite) as folder:
         folder.mkdir()
-        found = _search(goal, given, task, arguments) if goal else None
+        found = _search(limits, given, task, arguments) if limits else None
         model = found.model if found else _train(method, given, task, arguments)
         report = _audit(model, found, task, arguments)
         _write(folder, model, report, task)
@@ -66,17 +67,16 @@ def run(arguments: Namespace) -> int:
     return LIMITS_NOT_MET if found and found.outcome == "not_met" else 0
 
 
-def _goal(arguments: Namespace, given: dict[str, Any]) -> Goal | None:
+def _limits(arguments: Namespace, given: dict[str, Any]) -> Limits | None:
     """What to search for, or None if the weights are given or the method has none to search."""
-    asked = {field.name: getattr(arguments, field.name) for field in fields(Goal)}
-    limits = {name: value for name, value in asked.items() if value is not None}
+    asked = {n: value for n in SEARCH_LIMITS if (value := getattr(arguments, n)) is not None}
     class_name = CLASS_NAMES.get(arguments.method)
     has_weights = any(name in given for name in SEARCHED_WEIGHTS)
-    if not limits and (has_weights or (class_name and not is_searchable(class_name))):
+    if not asked and (has_weights or (class_name and not is_searchable(class_name))):
         return None
-    goal = Goal(**limits)
-    check_request(goal, class_name, given)
-    return goal
+    limits = Limits.for_search(**asked)
+    check_request(limits, class_name, given)
+    return limits
 
 
 def _refuse_to_drop_versions(serving: Path) -> None:
@@ -88,7 +88,7 @@ def _refuse_to_drop_versions(serving: Path) -> None:
 
 
 def _search(
-    goal: Goal, given: dict[str, Any], task: SplitTable, arguments: Namespace
+    limits: Limits, given: dict[str, Any], task: SplitTable, arguments: Namespace
 ) -> "SearchResult":
     from funck_tf.training.budget import spend_on_training
     from funck_tf.training.search.run import search
@@ -107,7 +107,7 @@ def _search(
         method=arguments.method,
         epochs=arguments.epochs,
         seed=arguments.seed,
-        **asdict(goal),
+        **limits.search_keywords,
         **options,
     )
 
@@ -139,7 +139,7 @@ def _train(
 
 def _audit(
     model: "InvariantModel", found: "SearchResult | None", task: SplitTable, arguments: Namespace
-) -> "Report":
+) -> Report:
     from funck_tf.evaluation.auditing import audit
 
     console.tell("Auditing...")
@@ -160,13 +160,13 @@ def _audit(
 def _frontier(found: "SearchResult") -> str:
     """The candidates that leak less than every more useful one."""
     ranked = found.table.dropna(subset="usefulness").sort_values("usefulness", ascending=False)
-    leaks = ranked[["gap", "attacker_auc"]]
-    front = ranked[(leaks == leaks.cummin()).any(axis=1) | ranked["chosen"]]
+    is_best = on_frontier(ranked, "gap") | on_frontier(ranked, "attacker_auc")
+    front = ranked[is_best | ranked["chosen"]]
     shown = front[["usefulness", "accuracy", "gap", "attacker_auc", "fidelity", "meets_limits"]]
     return shown.dropna(axis=1, how="all").to_string(index=False, float_format="{:.3f}".format)
 
 
-def _write(folder: Path, model: "InvariantModel", report: "Report", task: SplitTable) -> None:
+def _write(folder: Path, model: "InvariantModel", report: Report, task: SplitTable) -> None:
     from funck_tf.serving.export import export_saved_model
 
     console.tell("Exporting...")

@@ -12,7 +12,7 @@ from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning, check_choice
 from funck_tf.evaluation.certificate import Certificate, certify
 from funck_tf.evaluation.fidelity import choose_fidelity_column
-from funck_tf.evaluation.measurements import Key, Results, fixed_predictions, run_probes
+from funck_tf.evaluation.measurements import Key, Results, run_probes
 from funck_tf.evaluation.probe_models import PROTOCOLS, Protocol
 from funck_tf.evaluation.probes import check_rows
 from funck_tf.evaluation.proxies import find_proxies
@@ -92,7 +92,7 @@ def audit(
         run_probes({**encoded, "raw": x}, sample, column, protocol=protocol, seed=seed) | results
     )
 
-    target = schema.target if sample.y is not None else None
+    target = schema.target if sample.task else None
     rebuilt = results[Key(released, "features", "linear")].predicted
     subject = Subject(
         model=model.describe() if is_model else None,
@@ -147,7 +147,7 @@ def _as_matrix(embeddings: Any, table: Table) -> np.ndarray:
 
 def _own_predictor(model: Any, sample: Sample, released: str, seed: int) -> Results:
     """The FUNCK paper's Algorithm 2: the model's predictor under each intervention on s."""
-    if model.predictor is None or sample.y is None:
+    if model.predictor is None or sample.task is None:
         return {}
     interventions = {"predictor": "half"}
     if model.predictor_sees_sensitive:
@@ -157,13 +157,14 @@ def _own_predictor(model: Any, sample: Sample, released: str, seed: int) -> Resu
         found = model.predict_proba(
             sample.table, sensitive=name, seed=seed, mean=released == "mean"
         )
-        results[Key(released, "target", probe)] = fixed_predictions(found, sample.y, sample.s)
+        results[Key(released, "target", probe)] = sample.task.score(found)
     return results
 
 
 def _certify(model: Any, sample: Sample, seed: int) -> Certificate:
     posterior = model.posterior(sample.table)
     centre, spread = np.asarray(posterior.mean()), np.asarray(posterior.stddev())
+    labels = sample.task.labels if sample.task else None
     # Its many small products gain little from threads, and lose much on a busy machine.
     with threadpool_limits(1, "blas"):
-        return certify(centre, spread, sample.s, labels=sample.y, seed=seed)
+        return certify(centre, spread, sample.s, labels=labels, seed=seed)

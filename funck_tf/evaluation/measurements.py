@@ -4,19 +4,17 @@ import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from funck_tf.data.matching import UNKNOWN
-from funck_tf.evaluation.probe_models import REGRESSION_PROBES, Probe, Protocol
-from funck_tf.evaluation.probes import Predictions, Reconstruction, balance, classify, regress
+from funck_tf.evaluation.probe_models import REGRESSION_PROBES, Protocol
+from funck_tf.evaluation.probes import Predictions, Reconstruction, classify, guessing, regress
 from funck_tf.evaluation.sample import Sample
 from funck_tf.probe_names import PROBES
-
-_TARGET_PROBES: tuple[Probe, ...] = ("linear", "forest")
 
 
 class Key(NamedTuple):
@@ -39,15 +37,15 @@ def run_probes(
     seed: int,
 ) -> Results:
     """Probe each representation, of which "raw" is x. `column` has NaN in its missing cells."""
-    x, y, s = representations["raw"], sample.y, sample.s
-    classifier = partial(classify, protocol=protocol, seed=seed)
-    regressor = partial(regress, protocol=protocol, seed=seed)
+    x, task, s = representations["raw"], sample.task, sample.s
+    options: dict[str, Any] = {"protocol": protocol, "seed": seed}
+    classifier, regressor = partial(classify, **options), partial(regress, **options)
     jobs: dict[Key, Callable[[], Predictions | Reconstruction]] = {}
     for name, z in representations.items():
         for probe in PROBES:
             jobs[Key(name, "sensitive", probe)] = partial(classifier, probe, z, s)
-            if y is not None and probe in _TARGET_PROBES:
-                jobs[Key(name, "target", probe)] = partial(classifier, probe, z, y, groups=s)
+            if task and probe in task.probes:
+                jobs[Key(name, "target", probe)] = partial(task.probe, probe, z, **options)
         if name == "raw":
             continue
         jobs[Key(name, "features", "linear")] = partial(regressor, "linear", z, x)
@@ -60,26 +58,12 @@ def run_probes(
     return _run_side_by_side(jobs) | _baselines(x, sample, column)
 
 
-def fixed_predictions(probabilities: np.ndarray, y: np.ndarray, s: np.ndarray) -> Predictions:
-    """The predictions of a classifier that wasn't fitted on these rows, as a single fold."""
-    counts = np.bincount(y[y != UNKNOWN], minlength=probabilities.shape[1])
-    # A class with one row is set aside, as it is for the probes that these are compared with.
-    scores = balance(probabilities, counts) * (counts > 1)
-    return Predictions(y, s, probabilities, scores, np.zeros(len(y), int))
-
-
 def _baselines(x: np.ndarray, sample: Sample, column: np.ndarray | None) -> Results:
     """Giving everyone the same answer, and the raw features as their own reconstruction."""
-    results: Results = {}
     no_groups = np.full(len(x), UNKNOWN)
-    for task, labels, groups in (
-        ("sensitive", sample.s, no_groups),
-        ("target", sample.y, sample.s),
-    ):
-        if labels is not None:
-            counts = np.bincount(labels[labels != UNKNOWN])
-            shares = np.tile(counts / counts.sum(), (len(x), 1))
-            results[Key("majority", task, "constant")] = fixed_predictions(shares, labels, groups)
+    results: Results = {Key("majority", "sensitive", "constant"): guessing(sample.s, no_groups)}
+    if sample.task:
+        results[Key("majority", "target", "constant")] = sample.task.baseline()
     present = None if column is None else column[~np.isnan(column)]
     for task, values in (("features", x), ("column", present)):
         if values is not None:

@@ -158,6 +158,20 @@ def regress(
     return Reconstruction(values, predicted, folds)
 
 
+def fixed_predictions(probabilities: np.ndarray, y: np.ndarray, s: np.ndarray) -> Predictions:
+    """The predictions of a classifier that wasn't fitted on these rows, as a single fold."""
+    counts = np.bincount(y[y != UNKNOWN], minlength=probabilities.shape[1])
+    # A class with one row is set aside, as it is for the probes that these are compared with.
+    scores = balance(probabilities, counts) * (counts > 1)
+    return Predictions(y, s, probabilities, scores, np.zeros(len(y), int))
+
+
+def guessing(labels: np.ndarray, groups: np.ndarray) -> Predictions:
+    """The same answer for everyone: the commonest class."""
+    counts = np.bincount(labels[labels != UNKNOWN])
+    return fixed_predictions(np.tile(counts / counts.sum(), (len(labels), 1)), labels, groups)
+
+
 def assign_folds(labels: np.ndarray, *, seed: int) -> np.ndarray:
     """Each row's fold. Rows are dealt out in turn, so even the rarest class is spread evenly."""
     rows = len(labels)

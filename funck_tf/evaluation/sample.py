@@ -10,6 +10,7 @@ from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.probes import FOLDS
 from funck_tf.evaluation.report.wording import counted, listed
+from funck_tf.evaluation.tasks import Classification
 
 FEWEST_ROWS = 2 * FOLDS
 # Sampling a large table leaves each group at least this many rows, if it has them.
@@ -18,11 +19,11 @@ _ROWS_KEPT_A_GROUP = 500
 
 @dataclass(frozen=True)
 class Sample:
-    """`table` holds the rows at `positions` of the input. `y` is None without a usable target."""
+    """`table` holds the rows at `positions` of the input. `task` needs a usable target."""
 
     table: Table
     positions: np.ndarray
-    y: np.ndarray | None
+    task: Classification | None
     s: np.ndarray
     group_names: list[str]
     notes: list[str]
@@ -49,9 +50,9 @@ def read_sample(schema: Schema, table: Table, *, max_rows: int | None, seed: int
             "extra rows from any rare group."
         )
         table, s = table.take(positions), s[positions]
-    y, label_notes = _read_labels(schema, table)
+    task, label_notes = _read_task(schema, table, s)
     notes += _group_notes(schema, s, names) + label_notes
-    return Sample(table, positions, y, s, names, notes)
+    return Sample(table, positions, task, s, names, notes)
 
 
 def subsample(s: np.ndarray, rows: int, seed: int) -> np.ndarray:
@@ -63,23 +64,23 @@ def subsample(s: np.ndarray, rows: int, seed: int) -> np.ndarray:
     return np.unique(np.concatenate([order[:rows], *by_group]))
 
 
-def _read_labels(schema: Schema, table: Table) -> tuple[np.ndarray | None, list[str]]:
+def _read_task(
+    schema: Schema, table: Table, s: np.ndarray
+) -> tuple[Classification | None, list[str]]:
     target = schema.target
     if target is None:
         return None, []
     y = target.codes(table) if target.name in table else np.full(len(table), UNKNOWN)
-    name = listed([target.name])
-    if (np.bincount(y[y != UNKNOWN]) >= 2).sum() < 2:
-        return None, [
-            f"These rows don't have two classes of {name} with two rows each, so accuracy and "
-            "gaps weren't measured."
-        ]
+    task, name = Classification(y, s), listed([target.name])
+    if not task.has_enough_labels:
+        needs = task.needs.format(name)
+        return None, [f"These rows don't have {needs}, so accuracy and gaps weren't measured."]
     if unlabelled := int((y == UNKNOWN).sum()):
-        return y, [
+        return task, [
             f"No value of {name} in {counted(unlabelled, 'row')}: counted in leakage and the "
             "parity gap, but not in accuracy or error rates."
         ]
-    return y, []
+    return task, []
 
 
 def _group_notes(schema: Schema, s: np.ndarray, names: list[str]) -> list[str]:

@@ -9,9 +9,9 @@ import jinja2
 
 from funck_tf.data.columns import Numeric
 from funck_tf.data.sensitive import SensitiveColumn
+from funck_tf.evaluation.limits import FIGURES, Check
 from funck_tf.evaluation.report.report import Report
 from funck_tf.models.base import InvariantModel
-from funck_tf.serving.blessing import FIGURES, Check
 from funck_tf.serving.manifest import CARD_FILE, Manifest
 from funck_tf.serving.request import Column, columns_by_name
 

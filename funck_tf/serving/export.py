@@ -6,6 +6,7 @@ from typing import Any
 from funck_tf.data.messages import notify, quoted
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.auditing import audit
+from funck_tf.evaluation.limits import Limits
 from funck_tf.evaluation.report.report import Report
 from funck_tf.model_file import latent_space
 from funck_tf.models.base import InvariantModel
@@ -44,7 +45,8 @@ def export_saved_model(
         data: rows that neither training nor model selection saw, to audit the model on.
         report: an audit of this model, in place of `data`.
         training_data: the rows whose histograms are stored for `check_drift`. Default: `data`.
-        min_accuracy, max_gap, max_attacker_auc, max_certified_gap: limits on the audit's headline.
+        min_accuracy, max_gap, max_attacker_auc, max_certified_gap: limits on the audit. The gap is
+            the widest of the linear and boosted probes, and the AUC is the worst group's.
         no_worse: refuse a model that does clearly worse on `data` than the latest version.
         posterior: also serve the mean, which reveals far more about s than a draw does.
         id_column, key: serve the draws of `model.encode(id_column=, key=)`, not fresh ones. The
@@ -54,19 +56,20 @@ def export_saved_model(
         NotBlessedError: the model missed a limit. No version appears after any error.
     """
     base = versions.base_path(base_dir)
-    limits = blessing.Limits(
+    limits = Limits(
         min_accuracy=min_accuracy,
         max_gap=max_gap,
         max_attacker_auc=max_attacker_auc,
         max_certified_gap=max_certified_gap,
     )
+    check_model_and_report(model, report)
     _check_model(model, id_column, key)
-    _check_evidence(model, data, report, limits, no_worse)
+    _check_evidence(data, report, limits, no_worse)
     table = None if data is None else model.schema.table(data)
     reference = table if training_data is None else model.schema.table(training_data)
     profile = None if reference is None else Profile.of(model.schema, reference)
     report = report if table is None else audit(model, table)
-    checks = limits.check(report) if report else []
+    checks = limits.judge(report.evidence).checks if report else []
     blessing.require(checks)
 
     with versions.staged_version(base) as draft:
@@ -116,12 +119,17 @@ def write_version(
     return manifest
 
 
-def _check_model(model: InvariantModel, id_column: str | None, key: str | bytes | None) -> None:
+def check_model_and_report(model: InvariantModel, report: Report | None) -> None:
     if not isinstance(model, InvariantModel):
         raise FunckError(
             f"Expected one of funck-tf's models, got {type(model).__name__}. "
-            "load_model(path) opens a stored one."
+            "Pass the model first; load_model(path) opens a stored one."
         )
+    if report is not None and not (isinstance(report, Report) and report.subject.is_about(model)):
+        raise FunckError("report isn't an audit of this model. Pass audit(model, test).")
+
+
+def _check_model(model: InvariantModel, id_column: str | None, key: str | bytes | None) -> None:
     method = type(model).__name__
     if id_column is not None or key is not None:
         if not model.is_stochastic:
@@ -134,9 +142,7 @@ def _check_model(model: InvariantModel, id_column: str | None, key: str | bytes 
         notify(f"The encoder of {method} reads {names}, so every request must carry it.")
 
 
-def _check_evidence(
-    model: InvariantModel, data: Any, report: Report | None, limits: blessing.Limits, no_worse: bool
-) -> None:
+def _check_evidence(data: Any, report: Report | None, limits: Limits, no_worse: bool) -> None:
     if data is None and (no_worse or (limits.given and report is None)):
         raise FunckError(
             f"{'no_worse' if no_worse else 'A limit'} needs rows to measure the model on. Pass "
@@ -146,7 +152,5 @@ def _check_evidence(
         return
     if data is not None:
         raise FunckError("Pass data= to audit the model now, or report=, but not both.")
-    if not isinstance(report, Report) or not report.subject.is_about(model):
-        raise FunckError("report isn't an audit of this model. Pass audit(model, test).")
     if report.subject.released == "mean":
         raise FunckError("report judges the mean, and a draw is served. Audit without mean=True.")

@@ -10,9 +10,9 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.auditing import audit
+from funck_tf.evaluation.limits import Check
 from funck_tf.evaluation.report.estimates import Estimate, Estimates
 from funck_tf.evaluation.report.report import Report
-from funck_tf.serving.blessing import ACCURACY, ATTACKER, GAP, Check, Figure
 from funck_tf.serving.manifest import SCHEMA_FILE, Manifest
 from funck_tf.serving.request import read_feeds
 from funck_tf.serving.session import LoadedExport
@@ -73,21 +73,21 @@ def served_draws(version: Path, table: Table) -> np.ndarray:
     return np.concatenate(draws)
 
 
-def _estimates(report: Report) -> dict[Figure, Estimate]:
+def _estimates(report: Report) -> dict[str, Estimate]:
     figures = Estimates(report)
     return {
-        ACCURACY: figures.linear("accuracy"),
-        GAP: figures.linear("discrimination"),
-        ATTACKER: figures.attacker(),
+        "Accuracy": figures.linear("accuracy"),
+        "The linear probe's parity gap": figures.linear("discrimination"),
+        "Attacker AUC, averaged over groups,": figures.attacker(),
     }
 
 
-def _no_worse(figure: Figure, new: Estimate, old: Estimate, version: str) -> Check:
+def _no_worse(figure: str, new: Estimate, old: Estimate, version: str) -> Check:
     # Without a margin for the noise of draws and probes, a model would lose to its own copy.
     margin = np.hypot(new.high - new.low, old.high - old.low) / 2
-    loss = old.value - new.value if figure.higher_is_better else new.value - old.value
+    loss = old.value - new.value if figure == "Accuracy" else new.value - old.value
     return Check(
         bool(loss <= margin),
-        f"{figure.label} is {new.value:.4f} against {old.value:.4f} for version {version}, and "
+        f"{figure} is {new.value:.4f} against {old.value:.4f} for version {version}, and "
         f"may be worse by at most {margin:.4f}.",
     )

@@ -2,7 +2,7 @@
 
 import abc
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any, ClassVar, Self
 
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
+from funck_tf.evaluation.limits import SEARCH_LIMITS
 from funck_tf.layers.noise import MAX_SEED
 from funck_tf.methods import method_class
 from funck_tf.models import InvariantModel
@@ -21,7 +22,6 @@ from funck_tf.options import MAX_EPOCHS, weight, whole_number
 from funck_tf.sklearn import arguments, storage
 from funck_tf.sklearn.fitting import Schedule, search_model, train_model
 from funck_tf.sklearn.joining import Joined, feature_table, join
-from funck_tf.training.search.goal import Goal
 
 
 class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
@@ -93,7 +93,8 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         self.__dict__.pop("model_", None)
         self.__dict__.pop("search_", None)
         settings, fraction = self._model_keywords(), self._validation_fraction()
-        timing, limits = self._given(Schedule), self._given(Goal)
+        timing = self._given(field.name for field in fields(Schedule))
+        limits = self._given(SEARCH_LIMITS)
         schedule = Schedule(**timing)
         self._uses_mean()
 
@@ -147,9 +148,9 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
 
     # Parameters.
 
-    def _given(self, group: type) -> dict[str, Any]:
-        """The parameters that are set, of those that a dataclass names."""
-        values = {field.name: getattr(self, field.name) for field in fields(group)}
+    def _given(self, names: Iterable[str]) -> dict[str, Any]:
+        """The parameters that are set, of these."""
+        values = {name: getattr(self, name) for name in names}
         return {name: value for name, value in values.items() if value is not None}
 
     def _model_keywords(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Train an entry from its recipe. Only the final audit sees the test rows."""
 
 import hashlib
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +58,7 @@ def build(
         elif recipe.search:
             from funck_tf.training.search.run import search
 
-            limits = asdict(recipe.search)
+            limits = recipe.search.search_keywords
             found = search(
                 schema, train, validation_data=validation, seed=seed, verbose=verbose, **limits
             )
@@ -67,9 +67,7 @@ def build(
         write_files(
             draft,
             model,
-            report.annotate(
-                data_name=data.name, credit=data.credit, is_synthetic=data.is_synthetic
-            ),
+            report.credited_to(data),
             replace(recipe, data=replace(recipe.data, sha256=sha256)),
             split={"train": len(train), "validation": len(validation), "test": len(test)},
             candidates=candidates,

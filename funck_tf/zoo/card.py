@@ -11,9 +11,7 @@ from funck_tf.evaluation.report.estimates import Estimates
 from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.report.wording import REPRESENTATIONS, decimal, rounded_up
 from funck_tf.models import InvariantModel
-from funck_tf.serving.blessing import Limits
 from funck_tf.serving.card import code
-from funck_tf.training.search.goal import Goal
 from funck_tf.zoo import markdown
 from funck_tf.zoo.entry import Entry
 
@@ -62,13 +60,9 @@ def render_card(entry: Entry, model: InvariantModel, *, is_shipped: bool) -> str
         report=report,
         figures=report and _figures(report),
         findings=report and findings.all_findings(report),
-        checks=report and recipe.search and _limits(recipe.search).check(report),
+        checks=report and recipe.search and recipe.search.judge(report.evidence).checks,
         candidates=candidates and _candidates(candidates),
     )
-
-
-def _limits(goal: Goal) -> Limits:
-    return Limits(max_gap=goal.max_gap, max_attacker_auc=goal.max_attacker_auc)
 
 
 def _figures(report: Report) -> str:

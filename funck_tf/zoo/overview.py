@@ -7,18 +7,23 @@ from funck_tf.zoo.catalogue import find, names
 
 _HEADINGS = {
     "accuracy": "accuracy",
-    "raw_accuracy": "(raw)",
-    "majority_accuracy": "(majority)",
-    "parity_gap": "parity gap",
-    "raw_parity_gap": "(raw)",
-    "attacker_auc": "attacker AUC",
-    "raw_attacker_auc": "(raw)",
+    "raw_accuracy": "raw accuracy",
+    "majority_accuracy": "guessing",
+    "parity_gap": "gap",
+    "raw_parity_gap": "raw gap",
+    "attacker_auc": "attacker",
+    "raw_attacker_auc": "raw attacker",
     "parity_gap_bound": "certified gap",
 }
-LEGEND = (
-    "Figures are for one draw of z on test rows, with baselines in brackets. An attacker AUC of\n"
-    "0.5 is a coin toss. These are dated benchmark tables, unfit for real decisions about people."
-)
+LEGEND = """\
+Figures are for one draw of z on test rows, and "raw" ones for the original columns.
+
+- accuracy, gap: a linear model's accuracy and its parity gap
+- guessing: the accuracy of always naming the commonest class
+- attacker: the strongest attacker's AUC for the group, where 0.5 is a coin toss
+- certified gap: a bound on the parity gap of every model that sees one draw
+
+These are dated benchmark tables, unfit for real decisions about people."""
 
 
 def overview() -> pd.DataFrame:

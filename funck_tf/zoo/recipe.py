@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from funck_tf.errors import FunckError
+from funck_tf.evaluation.limits import Limits
 from funck_tf.formats import plain_json, refuse_newer
 from funck_tf.options import MAX_EPOCHS, weight, whole_number
-from funck_tf.training.search.goal import Goal
 
 FORMAT_VERSION = 1
 # The first three have fields of their own, which the card reports, and a layer isn't JSON.
@@ -76,7 +76,7 @@ class Recipe:
     description: str = ""
     data: Data | None = None
     sweep: Sweep | None = None
-    search: Goal | None = None
+    search: Limits | None = None
     result: Result | None = None
 
     def __post_init__(self) -> None:
@@ -86,6 +86,8 @@ class Recipe:
 
     def save(self, path: Path) -> None:
         given = {name: part for name, part in asdict(self).items() if part is not None}
+        if self.search:
+            given["search"] = self.search.search_keywords
         text = json.dumps({"format_version": FORMAT_VERSION, **plain_json(given)}, indent=2)
         path.write_text(f"{text}\n", encoding="utf-8")
 
@@ -97,7 +99,12 @@ class Recipe:
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise _unreadable(path, error) from error
         refuse_newer(path, version, FORMAT_VERSION)
-        kinds = {"data": Data, "sweep": Sweep, "search": Goal, "result": Result}
+        kinds: dict[str, Any] = {
+            "data": Data,
+            "sweep": Sweep,
+            "search": Limits.for_search,
+            "result": Result,
+        }
         try:
             parts = {k: kind(**fields[k]) for k, kind in kinds.items() if fields.get(k) is not None}
             return cls(**fields | parts)

@@ -37,16 +37,9 @@ def save(
         description: what the model is for, as plain text.
         overwrite: replace an entry that is already there.
     """
-    from funck_tf.models import InvariantModel
+    from funck_tf.serving.export import check_model_and_report
 
-    if not isinstance(model, InvariantModel):
-        raise FunckError(
-            f"Expected one of funck-tf's models, got {type(model).__name__}. "
-            "Call zoo.save(model, folder)."
-        )
-    is_own = isinstance(report, Report) and report.subject.is_about(model)
-    if report is not None and not is_own:
-        raise FunckError("report isn't an audit of this model. Pass audit(model, test).")
+    check_model_and_report(model, report)
     recipe = Recipe(description=description)
     with staged_entry(folder, overwrite=overwrite) as draft:
         write_files(draft, model, report, recipe)

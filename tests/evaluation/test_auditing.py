@@ -139,7 +139,7 @@ def test_sampling_a_long_table_keeps_a_rare_group_and_says_so():
     sample = read_sample(schema, schema.table(data), max_rows=200, seed=0)
     assert (sample.s == 0).sum() == 20
     assert 200 <= len(sample.s) <= 220
-    assert (sample.y == (data["hired"] == "yes").to_numpy()[sample.positions]).all()
+    assert (sample.task.labels == (data["hired"] == "yes").to_numpy()[sample.positions]).all()
     assert "of the 5,000 rows" in sample.notes[0]
 
 

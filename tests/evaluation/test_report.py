@@ -153,7 +153,7 @@ def test_files_are_neither_overwritten_nor_misread(report, tmp_path):
 
 def test_a_report_is_shown_without_tensorflow_or_pyplot():
     code = (
-        "import sys; from funck_tf.evaluation import Report;"
+        "import sys; from funck_tf import Report;"
         "Report.load(sys.argv[1])._repr_html_();"
         "sys.exit(sorted({'tensorflow', 'matplotlib.pyplot'} & set(sys.modules)) or 0)"
     )

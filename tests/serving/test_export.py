@@ -9,6 +9,7 @@ import pytest
 
 import funck_tf as funck
 from funck_tf.cli import main
+from funck_tf.evaluation.limits import Limits
 from funck_tf.model_file import latent_space
 from funck_tf.serving import blessing, card, succession
 from funck_tf.serving.export import export_saved_model
@@ -39,20 +40,20 @@ def test_each_missed_limit_is_a_reason_and_nothing_is_written(trained, report, t
             report=report,
             min_accuracy=0.99,
             max_gap=1,
-            max_attacker_auc=0.3,
+            max_attacker_auc=0.5,
             max_certified_gap=0.01,
         )
     found = report.headline
     assert refusal.value.reasons == (
         f"Accuracy is {found['accuracy']:.4f}, and must be at least 0.99.",
-        f"Attacker AUC is {found['attacker_auc']:.4f}, and must be at most 0.3.",
+        f"Attacker AUC is {found['attacker_auc']:.4f}, and must be at most 0.5.",
         f"Certified gap is {found['parity_gap_bound']:.4f}, and must be at most 0.01.",
     )
     assert not (tmp_path / "base").exists()
 
 
 def test_a_limit_on_a_figure_that_was_not_measured_is_missed(report):
-    (check,) = blessing.Limits(max_certified_gap=1).check(replace(report, certificate=None))
+    (check,) = Limits(max_certified_gap=1).judge(replace(report, certificate=None).evidence).checks
     assert not check.passed
     assert "wasn't measured" in check.text
 

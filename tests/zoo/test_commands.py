@@ -60,7 +60,7 @@ def test_audit_takes_a_folder_and_opens_a_known_data_set_once(stored, tmp_path, 
     monkeypatch.setattr(datasets, "load", lambda name: opened.append(name) or load(name))
     monkeypatch.setattr(
         "funck_tf.evaluation.auditing.audit",
-        lambda model, rows, **_: audited.append(rows) or report,
+        lambda _, rows, **__: audited.append(rows) or report,
     )
     assert run("audit", stored, "synthetic", "--out", tmp_path / "audit") == 0
     assert opened == ["synthetic"]

@@ -6,11 +6,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from funck_tf.evaluation.outcomes import on_frontier
 from funck_tf.evaluation.report.estimates import Estimate
 
 _WIDTH = 8.0
@@ -76,22 +78,19 @@ def interval_chart(
 def frontier_chart(search: Mapping[str, Any]) -> Figure:
     """Each candidate's usefulness against its gap and its leakage, with the limits."""
     figure, left, right = _blank(3.3, columns=2)
+    # A candidate that diverged has no figures.
+    columns = ["usefulness", "gap", "attacker_auc", "meets_limits", "chosen"]
+    table = pd.DataFrame(search["candidates"], columns=columns).astype(float)
     kinds = (
-        ("Misses a limit", BASELINE, 30, lambda c: not c.get("meets_limits")),
-        ("Meets the limits", RELEASED, 30, lambda c: c.get("meets_limits")),
-        ("Chosen", "none", 170, lambda c: c.get("chosen")),
+        ("Misses a limit", BASELINE, 30, table["meets_limits"] != 1),
+        ("Meets the limits", RELEASED, 30, table["meets_limits"] == 1),
+        ("Chosen", "none", 170, table["chosen"] == 1),
     )
     for axes, key, name in ((left, "gap", "Parity gap"), (right, "attacker_auc", "Attacker's AUC")):
-        # A candidate that diverged has no figures.
-        scored = [c for c in search["candidates"] if None not in (c.get(key), c.get("usefulness"))]
-        front: list[tuple[float, float]] = []
-        for cost, gain in sorted((c[key], c["usefulness"]) for c in scored):
-            if not front or gain > front[-1][1]:
-                front.append((cost, gain))
-        axes.step([p[0] for p in front], [p[1] for p in front], where="post", color=_RULE, zorder=1)
-        for label, colour, size, belongs in kinds:
-            own = [c for c in scored if belongs(c)]
-            places = [c[key] for c in own], [c["usefulness"] for c in own]
+        front = table[on_frontier(table, key)].sort_values([key, "usefulness"])
+        axes.step(front[key], front["usefulness"], where="post", color=_RULE, zorder=1)
+        for label, colour, size, own in kinds:
+            places = table[key][own], table["usefulness"][own]
             edge = _INK if colour == "none" else "white"
             axes.scatter(*places, size, facecolor=colour, edgecolor=edge, label=label)
         if (limit := search["limits"].get(f"max_{key}")) is not None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from funck_tf.evaluation.evidence import Evidence, Readings
 from funck_tf.evaluation.report.contents import Contents
 from funck_tf.probe_names import PROBES
 
@@ -72,6 +73,20 @@ class Estimates:
         certificate = self.report.certificate
         bound = certificate.parity_gap_bound if certificate else np.nan
         return {name: e.value for name, e in estimates.items()} | {"parity_gap_bound": bound}
+
+    def evidence(self) -> Evidence:
+        """The figures that limits are on. An audit compares groups outright, as parity does."""
+        gaps = self._select(self.report.table, "target", "discrimination", None)
+        attacks = self._select(self.report.groups, "sensitive", "auc", None)
+        headline = self.headline()
+        values = {
+            "accuracy": headline["accuracy"],
+            "gap": gaps["value"][gaps["probe"].isin(["linear", "boosted"])].max(),
+            "attacker_auc": attacks["value"].max(),
+            "certified_gap": headline["parity_gap_bound"],
+            "fidelity": headline["r2"],
+        }
+        return Evidence("audit", {key: [Readings.single(v)] for key, v in values.items()})
 
     def _select(self, table: pd.DataFrame, task: str, metric: str, of: str | None) -> pd.DataFrame:
         wanted = [of or self.released, task, metric]

@@ -137,7 +137,7 @@ def _usefulness(figures: Estimates) -> Finding:
     caveats = []
     best = figures.largest("target", "accuracy")
     if best.low > now.value and verdict == "kept":
-        caveats.append(f"A {PROBE_NAMES[best.probe]} does better: {percent(best.value)}.")
+        caveats.append(f"{_named(best)} does better: {percent(best.value)}.")
     if verdict == "kept" and best.value - guess.value < (raw.value - guess.value) / 2:
         caveats.append("More than half of the lead over guessing is gone.")
         tone = "mixed"
@@ -167,7 +167,7 @@ def _parity(figures: Estimates) -> Finding:
         caveats.append(f"With so few rows in {listed(small)}, chance alone can make a wide gap.")
     widest = figures.largest("target", "discrimination")
     if widest.low > now.value and widest.value > grading.SMALL_GAP:
-        caveats.append(f"A {PROBE_NAMES[widest.probe]} has a wider gap: {points(widest.value)}.")
+        caveats.append(f"{_named(widest)} has a wider gap: {points(widest.value)}.")
     odds, raw_odds = (figures.linear("equalized_odds", of=of) for of in (None, "raw"))
     detail = (
         f"Among rows with the same true class, the gap (equalised odds) is {points(odds.value)}, "
@@ -211,6 +211,10 @@ def _certificate(report: Contents) -> Finding:
     if gap > grading.USEFUL_BOUND:
         return Finding("mixed", "The certificate is weak", evidence, (cause, unseen), detail)
     return Finding("good", "The certificate limits every model", evidence, (unseen,), detail)
+
+
+def _named(estimate: Estimate) -> str:
+    return "Boosting" if estimate.probe == "boosted" else f"A {PROBE_NAMES[estimate.probe]}"
 
 
 def _auc(estimate: Estimate) -> str:

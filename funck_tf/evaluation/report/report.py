@@ -8,8 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from funck_tf.data.datasets import Dataset
 from funck_tf.errors import FunckError, check_choice
 from funck_tf.evaluation.certificate import Certificate
+from funck_tf.evaluation.evidence import Evidence
 from funck_tf.evaluation.report import findings
 from funck_tf.evaluation.report.contents import Contents, Subject
 from funck_tf.evaluation.report.estimates import Estimates
@@ -37,6 +39,16 @@ class Report(Contents):
     def headline(self) -> dict[str, float | None]:
         """The main figures by name. One that wasn't measured is None."""
         return plain_json(Estimates(self).headline())
+
+    @property
+    def evidence(self) -> Evidence:
+        """The figures that limits are judged on."""
+        return Estimates(self).evidence()
+
+    def credited_to(self, known: Dataset) -> "Report":
+        return replace(
+            self, data_name=known.name, credit=known.credit, is_synthetic=known.is_synthetic
+        )
 
     def annotate(
         self,

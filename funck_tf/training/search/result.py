@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from funck_tf.evaluation.auditing import audit
+from funck_tf.evaluation.outcomes import COLUMNS
 from funck_tf.evaluation.report.findings import SEARCH_OUTCOMES
 from funck_tf.evaluation.report.report import Report
 from funck_tf.formats import plain_json
@@ -15,16 +16,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from funck_tf.models import InvariantModel
-
-FIGURES = (
-    "usefulness",
-    "accuracy",
-    "gap",
-    "attacker_auc",
-    "fidelity",
-    "training_gap",
-    "training_attacker_auc",
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,9 +47,9 @@ class SearchResult:
         return frontier_chart(self._record())
 
     def _record(self) -> dict[str, Any]:
-        verdicts = [*FIGURES, "meets_limits", "chosen"]
-        settings = self.table.drop(columns=verdicts).to_dict("records")
-        rows = self.table[verdicts].to_dict("records")
+        figures = [*COLUMNS, "meets_limits", "chosen"]
+        settings = self.table.drop(columns=figures).to_dict("records")
+        rows = self.table[figures].to_dict("records")
         candidates = [{"settings": own, **row} for own, row in zip(settings, rows, strict=True)]
         outcome = {"outcome": self.outcome, "summary": self.summary, "limits": self.limits}
         return plain_json(outcome | {"candidates": candidates})

@@ -15,6 +15,7 @@ from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
+from funck_tf.evaluation.limits import MAX_ATTACKER_AUC, MAX_GAP, Limits
 from funck_tf.evaluation.report.findings import SEARCH_OUTCOMES
 from funck_tf.methods import WEIGHT_RANGES, method_class
 from funck_tf.models import CPF, InvariantModel, feeds, fitting, streams
@@ -22,10 +23,10 @@ from funck_tf.training import threads
 from funck_tf.training.search import annealing
 from funck_tf.training.search.blueprint import Blend, Blueprint
 from funck_tf.training.search.choice import Candidate, choose
-from funck_tf.training.search.goal import MAX_ATTACKER_AUC, MAX_GAP, Goal, check_request
-from funck_tf.training.search.judging import Judge
+from funck_tf.training.search.examiner import Examiner
 from funck_tf.training.search.result import SearchResult
 from funck_tf.training.search.rows import JudgedRows
+from funck_tf.training.search.searchable import check_request
 
 ROUNDS = 3
 # Taken only while no candidate both meets the limits and has learnt something.
@@ -61,9 +62,9 @@ def search(
         epochs, batch_size: the most that a candidate trains for, and takes in a step.
         **settings: any other setting of the model, such as `seed` or `latent_dim`.
     """
-    goal = Goal(max_gap=max_gap, max_attacker_auc=max_attacker_auc, min_fidelity=min_fidelity)
+    limits = Limits.for_search(max_gap, max_attacker_auc, min_fidelity)
     chosen = None if method is None else method_class(method)
-    check_request(goal, chosen and chosen.__name__, settings)
+    check_request(limits, chosen and chosen.__name__, settings)
     if not isinstance(schema, Schema):
         raise FunckError(
             f"search takes a Schema first, got {type(schema).__name__}. Make one with "
@@ -90,11 +91,11 @@ def search(
     tracks = _Tracks(
         blueprint,
         plan,
-        Judge(rows, goal),
+        Examiner(rows, limits),
         options.whole_number("epochs", epochs),
         options.weight("learning_rate", learning_rate, above=0),
     )
-    result = choose(tracks.run(verbose), goal, rows)
+    result = choose(tracks.run(verbose), rows)
     if result.outcome != "met":
         notify(f"{SEARCH_OUTCOMES[result.outcome][1]}. {result.summary}")
     return result
@@ -106,7 +107,7 @@ class _Tracks:
 
     blueprint: Blueprint
     plan: BatchPlan
-    judge: Judge
+    examiner: Examiner
     epochs: int
     learning_rate: float
 
@@ -146,7 +147,7 @@ class _Tracks:
                 learning_rate=self.learning_rate,
                 on_progress=on_progress,
             )
-            verdicts = [self.judge.verdict(model) for model in models]
+            verdicts = [self.examiner.examine(model) for model in models]
             found += map(Candidate, models, verdicts)
             if verdicts[0].meets_limits and not any(verdict.learnt for verdict in verdicts):
                 window = window.loosened()

@@ -1,0 +1,166 @@
+"""What a user asks of an encoder, and the one rule that holds evidence to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funck_tf.errors import FunckError
+from funck_tf.evaluation.evidence import Evidence, Readings, Source
+from funck_tf.options import Fairness, weight
+
+MAX_GAP = 0.02
+MAX_ATTACKER_AUC = 0.55
+SEARCH_LIMITS = ("max_gap", "max_attacker_auc", "min_fidelity")
+
+
+class Figure(NamedTuple):
+    """What a limit is on. `key` names it in `Evidence`, and at `floor` it shows nothing."""
+
+    key: str
+    label: str
+    needs: str
+    higher_is_better: bool = False
+    floor: float = 0
+    hint: str = "It is a share: 0.02 means 2 in 100."
+
+
+_LABELS = "a target with labelled rows"
+FIGURES = {
+    "min_accuracy": Figure("accuracy", "Accuracy", _LABELS, True),
+    # The widest of the linear and the boosted probe of the target.
+    "max_gap": Figure("gap", "Parity gap", _LABELS),
+    # The worst group's, under the strongest attacker.
+    "max_attacker_auc": Figure(
+        "attacker_auc", "Attacker AUC", "two groups with several rows each", floor=0.5, hint=""
+    ),
+    "max_certified_gap": Figure(
+        "certified_gap", "Certified gap", "held-out rows and an encoder with noise"
+    ),
+    "min_fidelity": Figure(
+        "fidelity", "Fidelity", "columns that vary", True, hint="It is an R2, such as 0.6."
+    ),
+}
+
+
+class Check(NamedTuple):
+    """`excess` is a leak as a multiple of what is allowed, and `shortfall` what a figure lacks."""
+
+    passed: bool
+    text: str
+    excess: float = np.nan
+    shortfall: float = np.nan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """None sets no limit. Evidence must compare groups within the strata of `fairness`."""
+
+    min_accuracy: float | None = None
+    max_gap: float | None = None
+    max_attacker_auc: float | None = None
+    max_certified_gap: float | None = None
+    min_fidelity: float | None = None
+    fairness: Fairness = "parity"
+
+    def __post_init__(self) -> None:
+        for name, limit in self.given.items():
+            weight(name, limit, least=FIGURES[name].floor, most=1, remedy=FIGURES[name].hint)
+
+    @classmethod
+    def for_search(
+        cls,
+        max_gap: float = MAX_GAP,
+        max_attacker_auc: float = MAX_ATTACKER_AUC,
+        min_fidelity: float | None = None,
+    ) -> "Limits":
+        limits = cls(max_gap=max_gap, max_attacker_auc=max_attacker_auc, min_fidelity=min_fidelity)
+        # A search steers by these two, so neither may be None.
+        weight("max_gap", max_gap)
+        weight("max_attacker_auc", max_attacker_auc)
+        return limits
+
+    @property
+    def given(self) -> dict[str, float]:
+        return {name: limit for name in FIGURES if (limit := getattr(self, name)) is not None}
+
+    @property
+    def search_keywords(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in SEARCH_LIMITS}
+
+    def judge(self, *evidence: Evidence) -> "Judgement":
+        """Hold each figure to its limit, allowing for noise as its rows require."""
+        if self.fairness != "parity" and any(found.source == "audit" for found in evidence):
+            raise FunckError(f"An audit can be held to limits on parity, not {self.fairness}.")
+        checks = [_check(FIGURES[n], limit, e) for e in evidence for n, limit in self.given.items()]
+        return Judgement(self, {found.source: found for found in evidence}, checks)
+
+
+class Judgement(NamedTuple):
+    limits: Limits
+    evidence: Mapping[Source, Evidence]
+    checks: list[Check]
+
+    @property
+    def meets_limits(self) -> bool:
+        return bool(self.evidence) and all(check.passed for check in self.checks)
+
+    @property
+    def learnt(self) -> bool:
+        return any(found.learnt for found in self.evidence.values())
+
+    @property
+    def excess(self) -> float:
+        return float(np.fmax.reduce([np.nan, *(check.excess for check in self.checks)]))
+
+    @property
+    def shortfall(self) -> float:
+        return float(np.fmax.reduce([np.nan, *(check.shortfall for check in self.checks)]))
+
+
+def _check(figure: Figure, limit: float, evidence: Evidence) -> Check:
+    value, source = evidence.value(figure.key), evidence.source
+    if np.isnan(value):
+        # A trainer reports what its rows couldn't show, but an audit has the last word.
+        text = f"{figure.label} wasn't measured: it needs {figure.needs}."
+        return Check(source != "audit", text, excess=0)
+    rule = "at least" if figure.higher_is_better else "at most"
+    text = f"{figure.label} is {value:.4f}, and must be {rule} {limit:g}."
+    probes = evidence.readings[figure.key]
+    if figure.higher_is_better:
+        shortfall = limit - _credited(Readings.joined(probes), source)
+        return Check(shortfall <= 0, text, shortfall=shortfall)
+    excess = max(_excess(found, limit, figure.floor, source) for found in probes)
+    if figure.key == "gap" and source == "training":
+        excess = max(excess, _shared_excess(probes, limit))
+    return Check(excess <= 1, text, excess=excess)
+
+
+def _excess(found: Readings, limit: float, floor: float, source: Source) -> float:
+    sizes, room = found.values - floor, limit - floor
+    allowed = {
+        # A leak is about a standard error smaller here than on new rows. But these rows can't
+        # demand less than their own noise.
+        "training": np.maximum(room - found.errors, found.noise),
+        # These are few, so they fail an encoder only beyond their noise.
+        "validation": room + found.noise,
+        "audit": np.full(len(sizes), room),
+    }[source]
+    with np.errstate(divide="ignore"):
+        return float((sizes[sizes > 0] / allowed[sizes > 0]).max(initial=0))
+
+
+def _credited(found: Readings, source: Source) -> float:
+    """The same allowances, for a figure that must be high."""
+    allowance = {"training": -found.errors / 2, "validation": found.noise, "audit": 0}[source]
+    return float((found.values + allowance).max())
+
+
+def _shared_excess(probes: Sequence[Readings], limit: float) -> float:
+    """All of a probe's gaps at once, which shows a gap that many small groups share."""
+    return max(
+        float(np.sqrt(np.square(gaps / errors).sum() / (np.square(limit / errors) + 1).sum()))
+        for gaps, errors in probes
+        if len(gaps)
+    )

@@ -1,0 +1,151 @@
+"""From judgements on training and validation rows to a choice, its outcome and its words."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.evaluation.evidence import FEWEST_ROWS, Source
+from funck_tf.evaluation.limits import FIGURES, Judgement
+from funck_tf.evaluation.report.wording import listed
+
+# Half of the training rows fit an attacker, and half score it.
+FEWEST_IN_A_GROUP: dict[Source, int] = {"training": 2 * FEWEST_ROWS, "validation": FEWEST_ROWS}
+COLUMNS: dict[str, tuple[Source, str]] = {
+    "usefulness": ("validation", "usefulness"),
+    "accuracy": ("validation", "accuracy"),
+    "gap": ("validation", "gap"),
+    "attacker_auc": ("validation", "attacker_auc"),
+    "fidelity": ("validation", "fidelity"),
+    "training_gap": ("training", "gap"),
+    "training_attacker_auc": ("training", "attacker_auc"),
+}
+# Where noise alone reaches this many times a limit, the limit is not confirmed.
+_COARSEST = 2
+# Lacking this much R2 counts as much as leaking twice what is allowed.
+_SHORTFALL_UNIT = 0.05
+_DOUBT_WORTH_TELLING = 0.03
+# Each notion's words for its gap, for its attacker, and for where a group is too small.
+_NOTIONS = {
+    "parity": ("a parity gap", "an attacker's AUC", ""),
+    "equalized_odds": (
+        "an equalised-odds gap",
+        "an attacker's AUC within each class",
+        " in some class",
+    ),
+}
+_REMEDIES = {
+    "unconfirmed": "To confirm limits this tight, give the smallest groups more rows or "
+    "merge them.",
+    "not_met": "Loosen a limit; the frontier shows what each would buy.",
+    "learnt_nothing": "Don't use this encoder. Loosen a limit, let the encoder see the sensitive "
+    "column, or check that the features predict the target at all; the frontier shows what was "
+    "reached.",
+}
+
+
+def best_of(judgements: Sequence[Judgement]) -> Judgement:
+    """The most useful that meets the limits, or else the nearest to meeting them."""
+    if meeting := [j for j in judgements if j.meets_limits]:
+        return max(meeting, key=lambda j: j.evidence["validation"].value("usefulness"))
+    return min(
+        (j for j in judgements if j.evidence),
+        key=lambda j: np.fmax(j.excess - 1, 0) + np.fmax(j.shortfall, 0) / _SHORTFALL_UNIT,
+    )
+
+
+def outcome(judgement: Judgement) -> str:
+    if not judgement.meets_limits:
+        return "not_met"
+    if not judgement.learnt:
+        return "learnt_nothing"
+    is_confirmed = _is_resolved(judgement) and not _too_few(judgement, "training")
+    return "met" if is_confirmed else "unconfirmed"
+
+
+def summary(
+    best: Judgement, among: Sequence[Judgement], groups: Sequence[str], notes: Sequence[str] = ()
+) -> str:
+    """The outcome's figures, caveats and remedy. `notes` are the trainer's own caveats."""
+    count = f"{sum(j.meets_limits for j in among)} of {len(among)} encoders met the limits."
+    remedy = _REMEDIES.get(outcome(best), "")
+    return " ".join([count, _figures(best), *_caveats(best, groups), *notes, remedy]).rstrip()
+
+
+def table_row(judgement: Judgement) -> dict[str, Any]:
+    """A candidate that gave no evidence has NaN for each figure."""
+    found = judgement.evidence
+    row = {name: found[on].value(key) if found else np.nan for name, (on, key) in COLUMNS.items()}
+    return row | {"meets_limits": judgement.meets_limits}
+
+
+def on_frontier(table: pd.DataFrame, leak: str) -> pd.Series:
+    """A mask of the candidates whose `leak` is no larger than that of any more useful one."""
+    leaks = table.dropna(subset="usefulness").sort_values("usefulness", ascending=False)[leak]
+    return (leaks == leaks.cummin()).reindex(table.index, fill_value=False)
+
+
+def _is_resolved(judgement: Judgement) -> bool:
+    """Whether noise stays near enough to the limits on leaks for passing them to mean much."""
+    for name, limit in judgement.limits.given.items():
+        figure = FIGURES[name]
+        probes = judgement.evidence["training"].readings.get(figure.key)
+        if probes and not figure.higher_is_better:
+            noise = probes[0].noise
+            if not len(noise) or noise.max() > _COARSEST * (limit - figure.floor):
+                return False
+    return True
+
+
+def _too_few(judgement: Judgement, source: Source) -> list[int]:
+    """The groups that went unjudged on these rows, in some stratum."""
+    sizes, trained = judgement.evidence[source].sizes, judgement.evidence["training"].sizes
+    return np.flatnonzero(((sizes < FEWEST_IN_A_GROUP[source]) & (trained > 0)).any(0)).tolist()
+
+
+def _figures(judgement: Judgement) -> str:
+    limits, found = judgement.limits, judgement.evidence["validation"]
+    gap, attacker, _ = _NOTIONS[limits.fairness]
+
+    def against(name: str, key: str, limit: float | None) -> str:
+        values = found.value(key), judgement.evidence["training"].value(key)
+        now, trained = ("unknown size" if math.isnan(v) else f"{v:.3f}" for v in values)
+        most = "" if limit is None else f"; limit {limit:g}"
+        return f"{name} of {now} ({trained} in training{most})"
+
+    parts = []
+    if "gap" in found.readings:
+        parts.append(f"an AUC for the target of {found.value('usefulness'):.3f}")
+        parts.append(against(gap, "gap", limits.max_gap))
+    parts.append(against(attacker, "attacker_auc", limits.max_attacker_auc))
+    if limits.min_fidelity or "gap" not in found.readings:
+        least = f" (at least {limits.min_fidelity:g})" if limits.min_fidelity else ""
+        parts.append(f"a fidelity of {found.value('fidelity'):.3f}{least}")
+    subject = "The most useful of them" if judgement.meets_limits else "The nearest"
+    return f"{subject} has, on validation rows, {', '.join(parts[:-1])} and {parts[-1]}."
+
+
+def _caveats(judgement: Judgement, groups: Sequence[str]) -> list[str]:
+    limits, found, caveats = judgement.limits, judgement.evidence["validation"], []
+    if judgement.meets_limits:
+        given = [(FIGURES[name], limit) for name, limit in limits.given.items()]
+        if any((found.value(f.key) - x) * (-1 if f.higher_is_better else 1) > 0 for f, x in given):
+            caveats.append("What is beyond a limit is within the sampling noise of those rows.")
+        gaps = found.readings.get("gap", ())
+        ceiling = max((max(g.values + g.noise, default=1) for g in gaps), default=0)
+        if limits.max_gap is not None and min(ceiling, 1) > limits.max_gap + _DOUBT_WORTH_TELLING:
+            caveats.append(
+                f"Those rows are too few to rule out a gap of {min(ceiling, 1):.2f}, so rely on "
+                "an audit of more rows."
+            )
+    within = _NOTIONS[limits.fairness][2]
+    for source, fewest in FEWEST_IN_A_GROUP.items():
+        if few := [groups[code] for code in _too_few(judgement, source)]:
+            caveats.append(
+                f"Under {fewest} {source} rows{within}, so unchecked there: {listed(few)}."
+            )
+    if "gap" not in found.readings:
+        caveats.append("It reads no target, so there was no gap to limit.")
+    return caveats

@@ -1,0 +1,133 @@
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from funck_tf.data.schema import Schema
+from funck_tf.data.sensitive import Strata
+from funck_tf.errors import FunckError
+from funck_tf.evaluation import outcomes, probes
+from funck_tf.evaluation.auditing import audit
+from funck_tf.evaluation.evidence import Cohort, Evidence, Readings
+from funck_tf.evaluation.limits import Limits
+from funck_tf.evaluation.report.report import Report
+
+
+def cohort(sizes):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    return Cohort(np.zeros_like(groups), groups, Strata((0, 0, 0), len(sizes)))
+
+
+def noisy_gaps(rates, sizes, seed, source="validation"):
+    rows = cohort(sizes)
+    predicted = np.random.default_rng(seed).random(sum(sizes)) < np.take(rates, rows.groups)
+    return Evidence(source, {"gap": [rows.gaps(np.eye(2)[predicted * 1])]}, rows.sizes, learnt=True)
+
+
+def fails(evidence, max_gap):
+    return not Limits(max_gap=max_gap).judge(evidence).meets_limits
+
+
+def audited(z, groups, y, monkeypatch):
+    monkeypatch.setattr(probes, "FOLDS", 2)
+    data = pd.DataFrame({"x": z, "s": groups, "y": y * 1})
+    return audit(z, data, schema=Schema.infer(data, target="y", sensitive="s"))
+
+
+def test_an_audit_is_held_to_its_worst_group_not_to_the_mean(monkeypatch):
+    rng, groups = np.random.default_rng(0), np.repeat([*"abcdef"], [120] * 5 + [30])
+    z = rng.normal(size=630) + 8 * (groups == "f")
+    report = audited(z, groups, rng.random(630) < 0.5, monkeypatch)
+    assert report.headline["attacker_auc"] < 0.7 < 0.99 < report.evidence.value("attacker_auc")
+    assert not Limits(max_attacker_auc=0.7).judge(report.evidence).meets_limits
+
+
+def test_an_audit_is_held_to_a_gap_that_only_the_boosted_probe_shows(monkeypatch):
+    groups = np.repeat(["a", "b"], 300)
+    z = np.random.default_rng(0).normal(size=600) * np.where(groups == "a", 0.5, 2)
+    report = audited(z, groups, np.abs(z) > 1.5, monkeypatch)
+    assert report.headline["parity_gap"] < 0.2 < 0.35 < report.evidence.value("gap")
+    assert fails(report.evidence, 0.2)
+
+
+def test_a_stored_report_without_a_boosted_probe_is_judged_on_what_it_has():
+    report = Report.load(Path(__file__).with_name("report_v1.json"))
+    assert report.evidence.value("gap") == report.headline["parity_gap"]
+    with pytest.raises(FunckError, match="limits on parity"):
+        Limits(max_gap=0.1, fairness="equalized_odds").judge(report.evidence)
+
+
+@pytest.mark.parametrize(
+    ("rates", "size", "learnt", "outcome", "words"),
+    [
+        ([0.3, 0.3], 5000, True, "met", "1 of 1 encoders met"),
+        ([0.0, 0.0], 15, True, "unconfirmed", "Under 20 training rows"),
+        ([0.3, 0.3], 5000, False, "learnt_nothing", "Don't use this encoder"),
+        ([0.3, 0.5], 5000, True, "not_met", "The nearest has"),
+    ],
+)
+def test_decisions_alone_lead_to_an_outcome(rates, size, learnt, outcome, words):
+    evidence = [noisy_gaps(rates, [size] * 2, 0, source) for source in ("training", "validation")]
+    judgement = Limits(max_gap=0.05).judge(*(replace(e, learnt=learnt) for e in evidence))
+    assert outcomes.outcome(judgement) == outcome
+    assert words in outcomes.summary(judgement, [judgement], ["a", "b"])
+
+
+def test_limits_and_reports_load_no_heavy_library():
+    code = (
+        "import sys, funck_tf.evaluation.outcomes; from funck_tf import Report;"
+        "Report.load(sys.argv[1]).summary();"
+        "sys.exit(sorted({'tensorflow', 'sklearn', 'matplotlib'} & set(sys.modules)) or 0)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", code, Path(__file__).with_name("report_v1.json")], check=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("rates", "sizes"), [([0.3, 0.35], [3000, 1000]), ([0.3] * 5, [2000, 500, 100, 30, 30])]
+)
+def test_noise_alone_seldom_fails_an_encoder_within_the_limit(rates, sizes):
+    failed = [fails(noisy_gaps(rates, sizes, k), 0.05) for k in range(300)]
+    # The aim is 15%, and 300 trials have a standard error of 2%.
+    assert 0 < np.mean(failed) < 0.21
+
+
+def test_a_rare_groups_real_gap_fails_however_well_the_others_match():
+    failed = [fails(noisy_gaps([0.3, 0.3, 0.7], [3000, 3000, 40], k), 0.05) for k in range(100)]
+    assert np.mean(failed) > 0.95
+
+
+def test_training_rows_must_leave_room_and_validation_rows_get_some():
+    def gap(source, size, error):
+        return Evidence(source, {"gap": [Readings.single(size, error)]})
+
+    assert fails(gap("training", 0.02, 0.005), 0.02) and not fails(gap("audit", 0.02, 0.005), 0.02)
+    assert fails(gap("audit", 0.021, 0.005), 0.02)
+    assert not fails(gap("validation", 0.021, 0.005), 0.02)
+    # These rows are too coarse to tell.
+    assert not fails(gap("training", 0.03, 0.05), 0.02)
+
+
+def test_standard_errors_match_the_scatter_of_an_attacker_that_guesses():
+    rows, rng = cohort([300, 40]), np.random.default_rng(0)
+    found = [rows.attacker_aucs(rng.random((340, 2))) for _ in range(400)]
+    assert np.std([own.values for own in found]) == pytest.approx(found[0].errors[0], rel=0.1)
+
+
+def test_a_group_of_a_few_rows_is_not_judged():
+    assert np.isnan(noisy_gaps([0, 1], [100, 9], 0).value("gap"))
+    assert noisy_gaps([0, 1], [100, 10], 0).value("gap") == 1
+
+
+def test_a_gap_that_many_small_groups_share_shows_when_they_are_taken_together():
+    found = [noisy_gaps([0.45, 0.55] * 10, [100] * 20, k, "training") for k in range(100)]
+    singly = [(gaps.values > gaps.noise).any() for (gaps,) in (e.readings["gap"] for e in found)]
+    assert np.mean(singly) < 0.9 < 0.95 < np.mean([fails(own, 0.02) for own in found])
+    equal = noisy_gaps([0.5] * 20, [100] * 20, 0, "training")
+    told = [outcomes.outcome(Limits(max_gap=limit).judge(equal)) for limit in (0.05, 0.15)]
+    assert told == ["unconfirmed", "met"]
