@@ -7,6 +7,14 @@ import pytest
 import funck_tf as funck
 
 
+@pytest.fixture(scope="module")
+def two_folds():
+    """Fitting probes takes most of an audit's time, and their own tests use all five folds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("funck_tf.evaluation.probes.FOLDS", 2)
+        yield
+
+
 @pytest.fixture(scope="session")
 def synthetic():
     """The built-in table: (train, validation, test, schema)."""
@@ -24,3 +32,15 @@ def trained(synthetic):
     model.compile("adam")
     model.fit(train, epochs=20, verbose=0)
     return model
+
+
+@pytest.fixture
+def replay_here(monkeypatch):
+    """Validate an export in this process, which saves a test the import of TensorFlow."""
+    from funck_tf.serving import session, validation
+
+    monkeypatch.setattr(
+        validation,
+        "replay_in_fresh_process",
+        lambda folders, repeats: [session.replay(folder, repeats) for folder in folders],
+    )

@@ -9,7 +9,6 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.sensitive import Sensitive, SensitiveColumn
 from funck_tf.data.target import Target
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import probes
 from funck_tf.evaluation.auditing import audit
 from funck_tf.evaluation.proxies import find_proxies
 from funck_tf.evaluation.report.estimates import Estimates
@@ -17,6 +16,7 @@ from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.sample import read_sample
 from funck_tf.models import CPFSI
 
+pytestmark = pytest.mark.usefixtures("two_folds")
 PROXY, RARE = r"<b>coût</b> $\oops$", r"<script>é $\bad{$"
 
 
@@ -41,12 +41,6 @@ def people(rows, seed=1):
         "hired": np.where(skill + male > 0.5, "yes", "no"),
     }
     return pd.DataFrame(columns, index=rng.integers(5, size=rows))
-
-
-@pytest.fixture(autouse=True)
-def two_folds(monkeypatch):
-    """Fitting probes takes most of the time, and their own tests use all five folds."""
-    monkeypatch.setattr(probes, "FOLDS", 2)
 
 
 @pytest.fixture(scope="module")

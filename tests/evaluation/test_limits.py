@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import pytest
 from funck_tf.data.schema import Schema
 from funck_tf.data.sensitive import Strata
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import outcomes, probes
+from funck_tf.evaluation import outcomes
 from funck_tf.evaluation.auditing import audit
 from funck_tf.evaluation.evidence import Cohort, Evidence, Readings
 from funck_tf.evaluation.limits import Limits
@@ -32,24 +30,23 @@ def fails(evidence, max_gap):
     return not Limits(max_gap=max_gap).judge(evidence).meets_limits
 
 
-def audited(z, groups, y, monkeypatch):
-    monkeypatch.setattr(probes, "FOLDS", 2)
+def audited(z, groups, y):
     data = pd.DataFrame({"x": z, "s": groups, "y": y * 1})
     return audit(z, data, schema=Schema.infer(data, target="y", sensitive="s"))
 
 
-def test_an_audit_is_held_to_its_worst_group_not_to_the_mean(monkeypatch):
+def test_an_audit_is_held_to_its_worst_group_not_to_the_mean(two_folds):
     rng, groups = np.random.default_rng(0), np.repeat([*"abcdef"], [120] * 5 + [30])
     z = rng.normal(size=630) + 8 * (groups == "f")
-    report = audited(z, groups, rng.random(630) < 0.5, monkeypatch)
+    report = audited(z, groups, rng.random(630) < 0.5)
     assert report.headline["attacker_auc"] < 0.7 < 0.99 < report.evidence.value("attacker_auc")
     assert not Limits(max_attacker_auc=0.7).judge(report.evidence).meets_limits
 
 
-def test_an_audit_is_held_to_a_gap_that_only_the_boosted_probe_shows(monkeypatch):
+def test_an_audit_is_held_to_a_gap_that_only_the_boosted_probe_shows(two_folds):
     groups = np.repeat(["a", "b"], 300)
     z = np.random.default_rng(0).normal(size=600) * np.where(groups == "a", 0.5, 2)
-    report = audited(z, groups, np.abs(z) > 1.5, monkeypatch)
+    report = audited(z, groups, np.abs(z) > 1.5)
     assert report.headline["parity_gap"] < 0.2 < 0.35 < report.evidence.value("gap")
     assert fails(report.evidence, 0.2)
 
@@ -75,17 +72,6 @@ def test_decisions_alone_lead_to_an_outcome(rates, size, learnt, outcome, words)
     judgement = Limits(max_gap=0.05).judge(*(replace(e, learnt=learnt) for e in evidence))
     assert outcomes.outcome(judgement) == outcome
     assert words in outcomes.summary(judgement, [judgement], ["a", "b"])
-
-
-def test_limits_and_reports_load_no_heavy_library():
-    code = (
-        "import sys, funck_tf.evaluation.outcomes; from funck_tf import Report;"
-        "Report.load(sys.argv[1]).summary();"
-        "sys.exit(sorted({'tensorflow', 'sklearn', 'matplotlib'} & set(sys.modules)) or 0)"
-    )
-    subprocess.run(
-        [sys.executable, "-c", code, Path(__file__).with_name("report_v1.json")], check=True
-    )
 
 
 @pytest.mark.parametrize(

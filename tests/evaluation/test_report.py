@@ -151,10 +151,11 @@ def test_files_are_neither_overwritten_nor_misread(report, tmp_path):
         report.save(tmp_path / "report.pdf")
 
 
-def test_a_report_is_shown_without_tensorflow_or_pyplot():
+def test_limits_and_reports_load_no_library_that_they_do_not_need():
     code = (
-        "import sys; from funck_tf import Report;"
-        "Report.load(sys.argv[1])._repr_html_();"
+        "import sys, funck_tf.evaluation.outcomes; from funck_tf import Report;"
+        "report = Report.load(sys.argv[1]); report.summary();"
+        "assert not {'sklearn', 'matplotlib'} & set(sys.modules); report._repr_html_();"
         "sys.exit(sorted({'tensorflow', 'matplotlib.pyplot'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", code, STORED], check=True)

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import funck_tf as funck
-from funck_tf.serving import session, validation
 
 
 @pytest.fixture(scope="session")
@@ -29,13 +28,3 @@ def awkward():
         data, target="y", sensitive=["<i>sex</i>", "years"], cuts={"years": [40.1]}, kinds=kinds
     )
     return data | {"id": np.arange(rows)}, schema
-
-
-@pytest.fixture
-def replay_here(monkeypatch):
-    """Validate in this process, which saves a test the import of TensorFlow."""
-    monkeypatch.setattr(
-        validation,
-        "replay_in_fresh_process",
-        lambda folders, repeats: [session.replay(folder, repeats) for folder in folders],
-    )

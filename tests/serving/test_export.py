@@ -19,7 +19,10 @@ from funck_tf.serving.request import Input, served_inputs
 KEY = "a key of the tests, long enough"
 STORED = Path(__file__).with_name("version_v1")
 
-pytestmark = [pytest.mark.usefixtures("replay_here"), pytest.mark.xdist_group("export")]
+pytestmark = [
+    pytest.mark.usefixtures("replay_here", "two_folds"),
+    pytest.mark.xdist_group("export"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +31,7 @@ def rows(synthetic):
 
 
 @pytest.fixture(scope="module")
-def report(trained, rows):
+def report(trained, rows, two_folds):
     return funck.audit(trained, rows)
 
 
@@ -43,10 +46,10 @@ def test_each_missed_limit_is_a_reason_and_nothing_is_written(trained, report, t
             max_attacker_auc=0.5,
             max_certified_gap=0.01,
         )
-    found = report.headline
+    found, worst = report.headline, report.evidence.value("attacker_auc")
     assert refusal.value.reasons == (
         f"Accuracy is {found['accuracy']:.4f}, and must be at least 0.99.",
-        f"Attacker AUC is {found['attacker_auc']:.4f}, and must be at most 0.5.",
+        f"Attacker AUC is {worst:.4f}, and must be at most 0.5.",
         f"Certified gap is {found['parity_gap_bound']:.4f}, and must be at most 0.01.",
     )
     assert not (tmp_path / "base").exists()

@@ -44,7 +44,7 @@ def test_list_show_and_mistakes_need_no_tensorflow(stored, tmp_path):
     assert find("compas-cfb").card() in done.stdout
 
 
-def test_encode_and_export_take_a_zoo_name(pins, tmp_path):
+def test_encode_and_export_take_a_zoo_name(pins, tmp_path, replay_here):
     pin = pins["compas-cfb"]
     pd.DataFrame(pin["rows"]).head(3).to_csv(tmp_path / "rows.csv", index=False)
     words = [tmp_path / "rows.csv", "--seed", 0, "--out", tmp_path / "z.csv"]

@@ -34,6 +34,13 @@ def figures(z, test):
     return score_representation(rows, probes=["linear"])
 
 
+@pytest.fixture
+def two_rounds(monkeypatch):
+    """Enough to reach an outcome. `found` takes every round."""
+    monkeypatch.setattr("funck_tf.training.search.run.ROUNDS", 2)
+    monkeypatch.setattr("funck_tf.training.search.run.SPARE_ROUNDS", 0)
+
+
 @pytest.fixture(scope="module")
 def found():
     return searched(max_gap=0.03)
@@ -59,7 +66,7 @@ def test_the_winner_is_the_most_useful_that_meets_the_limits(found):
     assert chosen.mmd_weight == model.describe()["mmd_weight"]
 
 
-def test_the_audit_holds_the_frontier_and_the_certificate(found, tmp_path):
+def test_the_audit_holds_the_frontier_and_the_certificate(found, tmp_path, two_folds):
     result, test = found
     result.audit(test.head(600)).save(tmp_path / "report.json")
     report = funck.Report.load(tmp_path / "report.json")
@@ -69,13 +76,13 @@ def test_the_audit_holds_the_frontier_and_the_certificate(found, tmp_path):
     assert result.plot()._repr_png_().startswith(b"\x89PNG")
 
 
-def test_a_target_that_only_s_explains_leaves_nothing_to_learn():
+def test_a_target_that_only_s_explains_leaves_nothing_to_learn(two_rounds):
     with pytest.warns(funck.FunckWarning, match="learnt nothing"):
         result, _ = searched({"merit": 0, "bias": 3}, epochs=20)
     assert result.outcome == "learnt_nothing" and result.table["usefulness"].max() > 0.5
 
 
-def test_a_rare_group_is_hidden_and_a_rare_class_is_still_ranked():
+def test_a_rare_group_is_hidden_and_a_rare_class_is_still_ranked(two_rounds):
     with pytest.warns(funck.FunckWarning, match="too few to confirm"):
         result, test = searched({"share": 0.05, "offset": -2}, max_attacker_auc=0.51)
     new = figures(result.model.encode(test, seed=0), test)
@@ -84,7 +91,7 @@ def test_a_rare_group_is_hidden_and_a_rare_class_is_still_ranked():
     assert new["linear_s_auc"] < 0.55 + 0.06 and new["linear_y_auc"] > 0.75
 
 
-def test_equalised_odds_hides_s_within_each_class_but_not_overall():
+def test_equalised_odds_hides_s_within_each_class_but_not_overall(two_rounds):
     result, test = searched(fairness="equalized_odds", max_gap=0.05)
     z = result.model.encode(test, seed=0)
     raw, new = figures(feature_matrix(result.model.schema, test), test), figures(z, test)
@@ -92,7 +99,7 @@ def test_equalised_odds_hides_s_within_each_class_but_not_overall():
     assert new["linear_y_discrimination"] > 0.15 and "equalised-odds gap" in result.summary
 
 
-def test_fidelity_that_only_the_proxy_could_give_is_not_met():
+def test_fidelity_that_only_the_proxy_could_give_is_not_met(two_rounds):
     with pytest.warns(funck.FunckWarning, match="No encoder met the limits"):
         result, _ = searched(min_fidelity=0.99, latent_dim=3, epochs=25)
     assert result.outcome == "not_met" and not result.table["meets_limits"].any()
