@@ -114,6 +114,7 @@ def test_a_gap_that_many_small_groups_share_shows_when_they_are_taken_together()
     found = [noisy_gaps([0.45, 0.55] * 10, [100] * 20, k, "training") for k in range(100)]
     singly = [(gaps.values > gaps.noise).any() for (gaps,) in (e.readings["gap"] for e in found)]
     assert np.mean(singly) < 0.9 < 0.95 < np.mean([fails(own, 0.02) for own in found])
-    equal = noisy_gaps([0.5] * 20, [100] * 20, 0, "training")
+    rows = cohort([100] * 20)
+    equal = Evidence("training", {"gap": [rows.gaps(np.full((2000, 2), 0.5))]}, rows.sizes, True)
     told = [outcomes.outcome(Limits(max_gap=limit).judge(equal)) for limit in (0.05, 0.15)]
     assert told == ["unconfirmed", "met"]
