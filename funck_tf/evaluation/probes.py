@@ -12,8 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import FunckError, check_choice
 from funck_tf.evaluation import metrics
-from funck_tf.evaluation.estimators import (
-    PROBES,
+from funck_tf.evaluation.probe_models import (
     PROTOCOLS,
     REGRESSION_PROBES,
     Probe,
@@ -22,6 +21,7 @@ from funck_tf.evaluation.estimators import (
     fit_regressor,
     one_openmp_thread,
 )
+from funck_tf.probe_names import PROBES
 
 FOLDS = 5
 
@@ -156,6 +156,20 @@ def regress(
         model = fit_regressor(probe, fit_z, fit_values, protocol=protocol, seed=seed)
         predicted[rows] = model.predict(test_z).reshape(len(rows), *values.shape[1:])
     return Reconstruction(values, predicted, folds)
+
+
+def fixed_predictions(probabilities: np.ndarray, y: np.ndarray, s: np.ndarray) -> Predictions:
+    """The predictions of a classifier that wasn't fitted on these rows, as a single fold."""
+    counts = np.bincount(y[y != UNKNOWN], minlength=probabilities.shape[1])
+    # A class with one row is set aside, as it is for the probes that these are compared with.
+    scores = balance(probabilities, counts) * (counts > 1)
+    return Predictions(y, s, probabilities, scores, np.zeros(len(y), int))
+
+
+def guessing(labels: np.ndarray, groups: np.ndarray) -> Predictions:
+    """The same answer for everyone: the commonest class."""
+    counts = np.bincount(labels[labels != UNKNOWN])
+    return fixed_predictions(np.tile(counts / counts.sum(), (len(labels), 1)), labels, groups)
 
 
 def assign_folds(labels: np.ndarray, *, seed: int) -> np.ndarray:

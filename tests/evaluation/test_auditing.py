@@ -9,12 +9,14 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.sensitive import Sensitive, SensitiveColumn
 from funck_tf.data.target import Target
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import Report, audit, probes
-from funck_tf.evaluation.figures import Figures
+from funck_tf.evaluation.auditing import audit
 from funck_tf.evaluation.proxies import find_proxies
+from funck_tf.evaluation.report.estimates import Estimates
+from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.sample import read_sample
 from funck_tf.models import CPFSI
 
+pytestmark = pytest.mark.usefixtures("two_folds")
 PROXY, RARE = r"<b>coût</b> $\oops$", r"<script>é $\bad{$"
 
 
@@ -39,12 +41,6 @@ def people(rows, seed=1):
         "hired": np.where(skill + male > 0.5, "yes", "no"),
     }
     return pd.DataFrame(columns, index=rng.integers(5, size=rows))
-
-
-@pytest.fixture(autouse=True)
-def two_folds(monkeypatch):
-    """Fitting probes takes most of the time, and their own tests use all five folds."""
-    monkeypatch.setattr(probes, "FOLDS", 2)
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +102,7 @@ def test_an_untidy_table_loses_no_row_and_its_names_stay_text(tmp_path):
     z = np.column_stack([data["skill"], data["sex"].isin([RARE])])
     report = audit(z, data, schema=schema_of(("a", "b", "c", "d"), positive=0))
 
-    figures = Figures(report)
+    figures = Estimates(report)
     assert figures.group_sizes() == {"f": 50, "m": 50, RARE: 12, "lone": 1}
     assert figures.group_attackers()[RARE].value == 1
     assert np.isnan(figures.group_attackers()["lone"].value)
@@ -137,7 +133,7 @@ def test_sampling_a_long_table_keeps_a_rare_group_and_says_so():
     sample = read_sample(schema, schema.table(data), max_rows=200, seed=0)
     assert (sample.s == 0).sum() == 20
     assert 200 <= len(sample.s) <= 220
-    assert (sample.y == (data["hired"] == "yes").to_numpy()[sample.positions]).all()
+    assert (sample.task.labels == (data["hired"] == "yes").to_numpy()[sample.positions]).all()
     assert "of the 5,000 rows" in sample.notes[0]
 
 

@@ -44,7 +44,7 @@ def test_list_show_and_mistakes_need_no_tensorflow(stored, tmp_path):
     assert find("compas-cfb").card() in done.stdout
 
 
-def test_encode_and_export_take_a_zoo_name(pins, tmp_path):
+def test_encode_and_export_take_a_zoo_name(pins, tmp_path, replay_here):
     pin = pins["compas-cfb"]
     pd.DataFrame(pin["rows"]).head(3).to_csv(tmp_path / "rows.csv", index=False)
     words = [tmp_path / "rows.csv", "--seed", 0, "--out", tmp_path / "z.csv"]
@@ -59,7 +59,8 @@ def test_audit_takes_a_folder_and_opens_a_known_data_set_once(stored, tmp_path, 
     report = find(stored).report()
     monkeypatch.setattr(datasets, "load", lambda name: opened.append(name) or load(name))
     monkeypatch.setattr(
-        "funck_tf.evaluation.audit", lambda model, rows, **_: audited.append(rows) or report
+        "funck_tf.evaluation.auditing.audit",
+        lambda _, rows, **__: audited.append(rows) or report,
     )
     assert run("audit", stored, "synthetic", "--out", tmp_path / "audit") == 0
     assert opened == ["synthetic"]

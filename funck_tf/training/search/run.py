@@ -15,7 +15,8 @@ from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema, require_schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
-from funck_tf.evaluation.findings import SEARCH_OUTCOMES
+from funck_tf.evaluation.limits import MAX_ATTACKER_AUC, MAX_GAP, Limits
+from funck_tf.evaluation.report.findings import SEARCH_OUTCOMES
 from funck_tf.models import CPF, InvariantModel, method_class
 from funck_tf.models.fit import streams
 from funck_tf.training import threads
@@ -23,10 +24,10 @@ from funck_tf.training.schedule import scheduled_optimizer
 from funck_tf.training.search import annealing
 from funck_tf.training.search.blueprint import Blend, Blueprint
 from funck_tf.training.search.choice import Candidate, choose
-from funck_tf.training.search.goal import MAX_ATTACKER_AUC, MAX_GAP, Goal, check_request
-from funck_tf.training.search.judging import Judge
+from funck_tf.training.search.examiner import Examiner
 from funck_tf.training.search.result import SearchResult
 from funck_tf.training.search.rows import JudgedRows
+from funck_tf.training.search.searchable import check_request
 from funck_tf.training.stack import FusedStack
 from funck_tf.training.stack_program import can_stack
 
@@ -66,9 +67,9 @@ def search(
         optimizer: a Keras optimizer or its name. `learning_rate` replaces its rate.
         **settings: any other setting of the model, such as `seed` or `latent_dim`.
     """
-    goal = Goal(max_gap=max_gap, max_attacker_auc=max_attacker_auc, min_fidelity=min_fidelity)
+    limits = Limits.for_search(max_gap, max_attacker_auc, min_fidelity)
     chosen = None if method is None else method_class(method)
-    check_request(goal, chosen and chosen.__name__, settings)
+    check_request(limits, chosen and chosen.__name__, settings)
     require_schema("search", schema)
     optimizer = scheduled_optimizer(optimizer)
     if not can_stack(optimizer):
@@ -93,11 +94,11 @@ def search(
     tracks = _Tracks(
         blueprint,
         plan,
-        Judge(rows, goal),
+        Examiner(rows, limits),
         options.whole_number("epochs", epochs),
         optimizer.from_config(optimizer.get_config() | {"learning_rate": rate}),
     )
-    result = choose(tracks.run(verbose), goal, rows)
+    result = choose(tracks.run(verbose), rows)
     if result.outcome != "met":
         notify(f"{SEARCH_OUTCOMES[result.outcome][1]}. {result.summary}")
     return result
@@ -109,7 +110,7 @@ class _Tracks:
 
     blueprint: Blueprint
     plan: BatchPlan
-    judge: Judge
+    examiner: Examiner
     epochs: int
     optimizer: Any
 
@@ -142,7 +143,7 @@ class _Tracks:
             models = [self.blueprint.build(blend, window, s) for s in window.strengths]
             stack = FusedStack(models, self.optimizer)
             annealing.anneal(stack, self.plan, most_epochs=self.epochs, on_progress=on_progress)
-            verdicts = [self.judge.verdict(model) for model in models]
+            verdicts = [self.examiner.examine(model) for model in models]
             found += map(Candidate, models, verdicts)
             if verdicts[0].meets_limits and not any(verdict.learnt for verdict in verdicts):
                 window = window.loosened()

@@ -1,14 +1,13 @@
 """Pick from a report's tables the figures that its words, plots and headline rest on."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from funck_tf.evaluation.estimators import PROBES
-
-if TYPE_CHECKING:
-    from funck_tf.evaluation.report import Report
+from funck_tf.evaluation.evidence import Evidence, Readings
+from funck_tf.evaluation.report.contents import Contents
+from funck_tf.probe_names import PROBES
 
 
 class Estimate(NamedTuple):
@@ -20,10 +19,10 @@ class Estimate(NamedTuple):
     probe: str = ""
 
 
-class Figures:
+class Estimates:
     """Each look-up is for the released representation, unless `of` names another."""
 
-    def __init__(self, report: "Report") -> None:
+    def __init__(self, report: Contents) -> None:
         self.report = report
         self.released = report.subject.released
 
@@ -74,6 +73,20 @@ class Figures:
         certificate = self.report.certificate
         bound = certificate.parity_gap_bound if certificate else np.nan
         return {name: e.value for name, e in estimates.items()} | {"parity_gap_bound": bound}
+
+    def evidence(self) -> Evidence:
+        """The figures that limits are on. An audit compares groups outright, as parity does."""
+        gaps = self._select(self.report.table, "target", "discrimination", None)
+        attacks = self._select(self.report.groups, "sensitive", "auc", None)
+        headline = self.headline()
+        values = {
+            "accuracy": headline["accuracy"],
+            "gap": gaps["value"][gaps["probe"].isin(["linear", "boosted"])].max(),
+            "attacker_auc": attacks["value"].max(),
+            "certified_gap": headline["parity_gap_bound"],
+            "fidelity": headline["r2"],
+        }
+        return Evidence("audit", {key: [Readings.single(v)] for key, v in values.items()})
 
     def _select(self, table: pd.DataFrame, task: str, metric: str, of: str | None) -> pd.DataFrame:
         wanted = [of or self.released, task, metric]
