@@ -12,13 +12,13 @@ from funck_tf import methods
 
 if TYPE_CHECKING:
     from funck_tf import sklearn, zoo
+    from funck_tf.certificate import certify
     from funck_tf.data import datasets
     from funck_tf.data.reading import read_chunks, read_table
     from funck_tf.data.schema import Schema
     from funck_tf.data.splits import keep_labels, split
     from funck_tf.errors import DivergenceError, FunckError, FunckWarning
     from funck_tf.evaluation.auditing import audit
-    from funck_tf.certificate import certify
     from funck_tf.evaluation.report.report import Report
     from funck_tf.model_file import load_model
     from funck_tf.models import CFB, CPF, CPFSI, DANN, FUNCK, IBSI, VFAE, VIB, MMDNetwork
@@ -33,13 +33,13 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE = {
     "": ["sklearn", "zoo"],
+    "certificate": ["certify"],
     "data": ["datasets"],
     "data.reading": ["read_chunks", "read_table"],
     "data.schema": ["Schema"],
     "data.splits": ["keep_labels", "split"],
     "errors": ["DivergenceError", "FunckError", "FunckWarning"],
     "evaluation.auditing": ["audit"],
-    "evaluation.certificate": ["certify"],
     "evaluation.report.report": ["Report"],
     "models": list(methods.CLASS_NAMES.values()),
     "model_file": ["load_model"],

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from funck_tf.certificate import Certificate, certify
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning, check_choice
@@ -79,15 +77,19 @@ def audit(
         # The report's notes say what became of rows with an unknown group.
         warnings.simplefilter("ignore", FunckWarning)
         if is_model:
-            encoded = _encode(model, sample.table, mean=mean, seed=seed)
+            posterior = model.posterior(sample.table)
+            encoded = model.release.views(posterior, seed)
+            if mean and "mean" in encoded:
+                encoded = {"mean": encoded["mean"]} | encoded
         else:
             encoded = {"embedding": _as_matrix(model, table)[sample.positions]}
         released = next(iter(encoded))
         check_rows(encoded[released], sample.s)
         if is_model:
             results = _own_predictor(model, sample, released, seed)
-        if released == "draw" and held_out:
-            certificate = _certify(model, sample, seed)
+        if is_model and held_out and released == model.release.name:
+            labels = sample.task.labels if sample.task else None
+            certificate = model.release.certify(posterior, sample.s, labels=labels, seed=seed)
     results = (
         run_probes({**encoded, "raw": x}, sample, column, protocol=protocol, seed=seed) | results
     )
@@ -117,15 +119,6 @@ def audit(
         certificate=certificate,
         notes=tuple(sample.notes),
     )
-
-
-def _encode(model: Any, table: Table, *, mean: bool, seed: int) -> dict[str, np.ndarray]:
-    """The model's representations, with the one being judged first."""
-    centre = model.encode(table, mean=True)
-    if not model.is_stochastic:
-        return {"embedding": centre}
-    draw = model.encode(table, seed=seed)
-    return {"mean": centre, "draw": draw} if mean else {"draw": draw, "mean": centre}
 
 
 def _as_matrix(embeddings: Any, table: Table) -> np.ndarray:
@@ -159,12 +152,3 @@ def _own_predictor(model: Any, sample: Sample, released: str, seed: int) -> Resu
         )
         results[Key(released, "target", probe)] = sample.task.score(found)
     return results
-
-
-def _certify(model: Any, sample: Sample, seed: int) -> Certificate:
-    posterior = model.posterior(sample.table)
-    centre, spread = np.asarray(posterior.mean()), np.asarray(posterior.stddev())
-    labels = sample.task.labels if sample.task else None
-    # Its many small products gain little from threads, and lose much on a busy machine.
-    with threadpool_limits(1, "blas"):
-        return certify(centre, spread, sample.s, labels=labels, seed=seed)

@@ -29,18 +29,6 @@ def chosen_condition(
     return preprocessing.condition(preprocessing.groups_of(table), sensitive)
 
 
-def _table_posteriors(preprocessing: Preprocessing, table: Table) -> Any:
-    groups, start = None, 0
-    if preprocessing.encoder_sees_sensitive:
-        preprocessing.require_sensitive(table)
-        groups = preprocessing.groups_of(table)
-    for raw in preprocessing.preprocessing.read_features(table):
-        x = preprocessing.preprocessing.call(raw)
-        s = None if groups is None else preprocessing.condition(groups[start : start + len(x)])
-        start += len(x)
-        yield preprocessing.encoder.distribution(x, s)
-
-
 def decoded_frame(
     preprocessing: Preprocessing,
     numbers: np.ndarray,

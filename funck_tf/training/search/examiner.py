@@ -27,15 +27,10 @@ class Examiner:
 
     def examine(self, model: InvariantModel) -> Judgement:
         judged, limits = self.rows, replace(self.limits, fairness=model.options.fairness)
-        s = model.condition(judged.s) if model.encoder_sees_sensitive else None
-        posterior = model.encoder.distribution(judged.x, s)
-        mean, scale = posterior.loc.numpy(), posterior.scale.numpy()
-        if not np.isfinite([mean, scale]).all():
+        s = model.preprocessing.condition(judged.s) if model.encoder_sees_sensitive else None
+        draws = model.release.seeded(model.posterior_of(judged.x, s), judged.seed, _DRAWS)
+        if not np.isfinite(draws).all():
             return limits.judge()
-        noise = np.random.default_rng(judged.seed).standard_normal(
-            (_DRAWS, *mean.shape), np.float32
-        )
-        draws = mean + scale * noise
 
         # In a z that rebuilds x, an MLP finds far more than trees do.
         attackers: tuple[Probe, ...] = (*_ATTACKERS, "mlp") if model.decoder else _ATTACKERS
