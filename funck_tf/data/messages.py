@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -30,6 +30,18 @@ def quoted(values: Iterable[object], most: int = SHOWN) -> str:
     texts = [str(value) for value in islice(values, most + 1)]
     shown = [repr(text if len(text) <= 40 else f"{text[:37]}...") for text in texts[:most]]
     return ", ".join(shown + ["..."] * (len(texts) > most))
+
+
+def listed(names: Sequence[str], *, most: int = 5) -> str:
+    """Names in quotes, as a phrase: "a", "b" and 3 more."""
+    parts = [f'"{name}"' for name in names[:most]]
+    if len(names) > most:
+        parts.append(f"{len(names) - most} more")
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def bad_cells(cells: pd.Series, bad: np.ndarray, problem: str, remedy: str) -> FunckError:

@@ -10,6 +10,7 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation.evidence import Evidence, Readings, Source
 from funck_tf.options import Fairness, weight
 
+CHANCE_AUC = 0.5
 MAX_GAP = 0.02
 MAX_ATTACKER_AUC = 0.55
 SEARCH_LIMITS = ("max_gap", "max_attacker_auc", "min_fidelity")
@@ -33,7 +34,11 @@ FIGURES = {
     "max_gap": Figure("gap", "Parity gap", _LABELS),
     # The worst group's, under the strongest attacker.
     "max_attacker_auc": Figure(
-        "attacker_auc", "Attacker AUC", "two groups with several rows each", floor=0.5, hint=""
+        "attacker_auc",
+        "Attacker AUC",
+        "two groups with several rows each",
+        floor=CHANCE_AUC,
+        hint="",
     ),
     "max_certified_gap": Figure(
         "certified_gap", "Certified gap", "held-out rows and an encoder with noise"
@@ -66,7 +71,7 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name, limit in self.given.items():
-            weight(name, limit, least=FIGURES[name].floor, most=1, remedy=FIGURES[name].hint)
+            weight(name, limit, most=1, remedy=FIGURES[name].hint)
 
     @classmethod
     def for_search(
@@ -78,7 +83,7 @@ class Limits:
         limits = cls(max_gap=max_gap, max_attacker_auc=max_attacker_auc, min_fidelity=min_fidelity)
         # A search steers by these two, so neither may be None.
         weight("max_gap", max_gap)
-        weight("max_attacker_auc", max_attacker_auc)
+        weight("max_attacker_auc", max_attacker_auc, least=CHANCE_AUC, most=1)
         return limits
 
     @property
@@ -131,6 +136,8 @@ def _check(figure: Figure, limit: float, evidence: Evidence) -> Check:
     if figure.higher_is_better:
         shortfall = limit - _credited(Readings.joined(probes), source)
         return Check(shortfall <= 0, text, shortfall=shortfall)
+    if source == "audit":
+        return Check(value <= limit, text)
     excess = max(_excess(found, limit, figure.floor, source) for found in probes)
     if figure.key == "gap" and source == "training":
         excess = max(excess, _shared_excess(probes, limit))
@@ -145,7 +152,6 @@ def _excess(found: Readings, limit: float, floor: float, source: Source) -> floa
         "training": np.maximum(room - found.errors, found.noise),
         # These are few, so they fail an encoder only beyond their noise.
         "validation": room + found.noise,
-        "audit": np.full(len(sizes), room),
     }[source]
     with np.errstate(divide="ignore"):
         return float((sizes[sizes > 0] / allowed[sizes > 0]).max(initial=0))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from funck_tf.data.messages import listed
 from funck_tf.evaluation.evidence import FEWEST_ROWS, Source
 from funck_tf.evaluation.limits import FIGURES, Judgement
-from funck_tf.evaluation.report.wording import listed
 
 # Half of the training rows fit an attacker, and half score it.
 FEWEST_IN_A_GROUP: dict[Source, int] = {"training": 2 * FEWEST_ROWS, "validation": FEWEST_ROWS}

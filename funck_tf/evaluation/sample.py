@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.messages import counted, listed
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.probes import FOLDS
-from funck_tf.evaluation.report.wording import counted, listed
 from funck_tf.evaluation.tasks import Classification
 
 FEWEST_ROWS = 2 * FOLDS

@@ -155,7 +155,10 @@ def test_limits_that_nothing_meets_give_the_frontier_and_status_1(people, tmp_pa
     assert "No encoder met the limits" in printed and "meets_limits" in printed
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["search"]["limits"]["max_gap"] == 0.02
-    assert 0 < report["certificate"]["parity_gap_bound"] <= 1
+    assert report["search"]["outcome"] == "not_met"
+    candidates = pd.DataFrame(report["search"]["candidates"])
+    assert not candidates["meets_limits"].any() and candidates["fidelity"].max() < 0.999
+    assert candidates["chosen"].sum() == 1
 
 
 def test_sweep_writes_a_table_and_plots_and_resumes(people, tmp_path, capsys):

@@ -45,7 +45,7 @@ ESTIMATORS = [
     kind(mean=mean, **SMALL) for kind in (Transformer, Classifier) for mean in (True, False)
 ]
 
-# test_estimators.py checks the same at float32's precision.
+# Left out, since it passes or fails by CPU. test_estimators.py checks it at float32's precision.
 ROUNDING = {
     "check_methods_sample_order_invariance": "asks for 1e-7, and float32 rounds by a row's position"
 }
@@ -54,17 +54,12 @@ TWO_DRAWS = {
     "check_estimators_pickle": "compares a draw from before pickling with one from after",
     "check_fit_idempotent": "compares draws from two fits",
 }
+# Left out for draws, since two of them can give one prediction by chance.
 TWO_PREDICTIONS = {
     "check_classifiers_train": "compares predict with predict_proba, and each takes its own draw",
     "check_classifier_data_not_an_array": "compares predictions from two fits",
     "check_supervised_y_2d": "compares predictions from two fits",
 }
-
-
-def expected_failed_checks(estimator):
-    if estimator.mean:
-        return ROUNDING
-    return TWO_DRAWS | (TWO_PREDICTIONS if isinstance(estimator, Classifier) else {})
 
 
 # Those that scikit-learn runs on its own estimators, and leaves out of `check_estimator`.
@@ -113,18 +108,17 @@ QUICK = {
 def cases():
     run_all = os.environ.get("FUNCK_ALL_SKLEARN_CHECKS") == "1"
     for estimator in ESTIMATORS:
-        name, expected = type(estimator).__name__, expected_failed_checks(estimator)
+        name, by_chance = type(estimator).__name__, ROUNDING if estimator.mean else TWO_PREDICTIONS
         checks = [check for _, check in estimator_checks.estimator_checks_generator(estimator)]
         if estimator.mean:
             further = FURTHER + FURTHER_FOR_TRANSFORMERS * isinstance(estimator, Transformer)
             checks += [partial(check, name) for check in further]
         for check in checks:
             check_name = check.func.__name__
-            if run_all or check_name in QUICK:
-                # Not strict: rounding varies by CPU, and two draws can give one prediction.
+            if (run_all or check_name in QUICK) and check_name not in by_chance:
                 xfail = pytest.mark.xfail(
-                    check_name in expected,
-                    reason=expected.get(check_name, ""),
+                    not estimator.mean and check_name in TWO_DRAWS,
+                    reason=TWO_DRAWS.get(check_name, ""),
                     raises=AssertionError,
                 )
                 output = "mean" if estimator.mean else "draw"

@@ -4,13 +4,13 @@ import math
 import textwrap
 from typing import Literal, NamedTuple
 
+from funck_tf.data.messages import listed
 from funck_tf.evaluation.report import grading
 from funck_tf.evaluation.report.contents import Contents
 from funck_tf.evaluation.report.estimates import Estimate, Estimates
 from funck_tf.evaluation.report.wording import (
     PROBE_NAMES,
     decimal,
-    listed,
     percent,
     points,
     rounded_up,

@@ -3,9 +3,9 @@
 import math
 from typing import Literal
 
+from funck_tf.evaluation.limits import CHANCE_AUC
 from funck_tf.evaluation.report.estimates import Estimate, Estimates
 
-CHANCE_AUC = 0.5
 # An attacker counts as having failed below this AUC, if its interval also ends below the next.
 HIDDEN_AUC = 0.55
 RULED_OUT_AUC = 0.6

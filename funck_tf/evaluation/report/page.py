@@ -4,6 +4,7 @@ from typing import Any
 
 import jinja2
 
+from funck_tf.data.messages import listed
 from funck_tf.evaluation.probes import FOLDS
 from funck_tf.evaluation.report import findings, grading, wording
 from funck_tf.evaluation.report.charts import MOST_BARS, report_charts
@@ -59,7 +60,8 @@ def _render(template: str, report: Contents, **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("decimal", "percent", "points", "listed", "rounded_up"):
+    environment.filters["listed"] = listed
+    for name in ("decimal", "percent", "points", "rounded_up"):
         environment.filters[name] = getattr(wording, name)
     return environment.get_template(template).render(
         report=report,

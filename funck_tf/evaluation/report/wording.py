@@ -1,7 +1,6 @@
 """How names and numbers are written in a report."""
 
 import math
-from collections.abc import Sequence
 
 REPRESENTATIONS = {
     "raw": "Original columns",
@@ -23,18 +22,6 @@ PROBE_NAMES = {
     "predictor_flip": "own predictor, group flipped",
 }
 UNDEFINED = "n/a"
-
-
-def listed(names: Sequence[str], *, most: int = 5) -> str:
-    """Names in quotes, as a phrase: "a", "b" and 3 more."""
-    parts = [f'"{name}"' for name in names[:most]]
-    if len(names) > most:
-        parts.append(f"{len(names) - most} more")
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def decimal(value: float | None, digits: int = 2) -> str:
