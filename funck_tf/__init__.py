@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from funck_tf.errors import DivergenceError, FunckError, FunckWarning
     from funck_tf.evaluation.auditing import audit
     from funck_tf.evaluation.report.report import Report
+    from funck_tf.layers.embeddings import NumberEmbedding
     from funck_tf.model_file import load_model
-    from funck_tf.models import CFB, CPF, CPFSI, DANN, FUNCK, IBSI, VFAE, VIB, MMDNetwork
+    from funck_tf.models import CFB, CPF, CPFSI, DANN, FUNCK, IBSI, VFAE, VIB, Codebook, MMDNetwork
     from funck_tf.serving.blessing import NotBlessedError
     from funck_tf.serving.drift import check_drift
     from funck_tf.serving.export import export_saved_model
@@ -41,6 +42,7 @@ _NAMES_BY_MODULE = {
     "errors": ["DivergenceError", "FunckError", "FunckWarning"],
     "evaluation.auditing": ["audit"],
     "evaluation.report.report": ["Report"],
+    "layers.embeddings": ["NumberEmbedding"],
     "models": list(methods.CLASS_NAMES.values()),
     "model_file": ["load_model"],
     "serving.blessing": ["NotBlessedError"],

@@ -14,13 +14,22 @@ Hoeffding's lemma, applied to the draws and then to the rows, gives with probabi
 
 With more groups the bound is the largest over pairs. d needn't be split among them: that largest
 fails only if the bound of the truly worst pair fails, and that pair is fixed.
+
+For codes, TV(P0, P1) comes from counts, so M drops out. The right side is then a difference of two
+binomial rates, whose variance v is at most (1/n0 + 1/n1) / 4. The chance that it falls t below its
+mean is at most v / (v + t^2) by Cantelli, and at most Phi(-t / sqrt(v)) + 0.56 / (min(n0, n1)
+sqrt(v)) by Berry and Esseen, with Shevtsova's constant. The margin is the least t that keeps one
+of the two under d for every such v, or Hoeffding's if that is less.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import FunckError
@@ -32,11 +41,16 @@ _MOST_DRAWS = 50_000
 _DRAWS_PER_ROW = 5
 _DENSITIES_AT_ONCE = 2**19
 _LARGEST_FLOAT32_TERM = 500
+_BERRY_ESSEEN = 0.56
+
+# From each group's row positions and a share of the work allowed: the distance and the margin of
+# each pair of groups, and the number of rows used.
+Pairs = Callable[[list[np.ndarray], float], tuple[np.ndarray, np.ndarray, int]]
 
 
 @dataclass(frozen=True)
 class Certificate:
-    """Upper bounds for every model that sees only one draw of z.
+    """Upper bounds for every model that sees only one draw of z, or its code.
 
     The first three hold together with probability `confidence`; `equalized_odds_bound` does on
     its own. `parity_gap_bound` is `distance + margin`, capped at 1, for the groups `worst_pair`.
@@ -71,6 +85,59 @@ def certify(
     labels = None if labels is None else np.asarray(labels)
     _check(mean, stddev, groups, labels, confidence)
     rng = np.random.default_rng(seed)
+
+    def pairs(members: list[np.ndarray], share: float) -> tuple[np.ndarray, np.ndarray, int]:
+        most = max(int(share * _MOST_ROWS / len(members)), 1)
+        members = [rng.choice(rows, min(len(rows), most), replace=False) for rows in members]
+        sizes = np.array([len(rows) for rows in members])
+        draws = int(min(_DRAWS_PER_ROW * sizes.sum(), share * _MOST_DRAWS) / len(members)) + 100
+        used = np.concatenate(members)
+        distances = _mixture_distances(mean[used], stddev[used], sizes, draws, rng)
+        ranges = 1 / sizes[:, None] + 1 / sizes + 1 / (2 * draws)
+        return distances, _hoeffding_margin(ranges, 1 - confidence), len(used)
+
+    return _certificate(pairs, groups, labels, confidence)
+
+
+def certify_codes(
+    codes: np.ndarray,
+    groups: np.ndarray,
+    *,
+    labels: np.ndarray | None = None,
+    confidence: float = 0.95,
+) -> Certificate:
+    """`certify`, for an encoder that gives each row one of `codes`, which count from 0."""
+
+    def pairs(members: list[np.ndarray], share: float) -> tuple[np.ndarray, np.ndarray, int]:
+        counts = np.array([np.bincount(codes[rows], minlength=codes.max() + 1) for rows in members])
+        sizes = counts.sum(axis=1)
+        shares = counts / sizes[:, None]
+        distances = np.array([np.abs(own - shares).sum(axis=1) / 2 for own in shares])
+        margins = [[count_margin(*sorted((m, n)), 1 - confidence) for m in sizes] for n in sizes]
+        return distances, np.array(margins), int(sizes.sum())
+
+    return _certificate(pairs, groups, labels, confidence)
+
+
+@lru_cache(2**12)
+def count_margin(fewer: int, more: int, risk: float) -> float:
+    """What a certificate adds to the distance between two groups' counts of codes."""
+    ranges = 1 / fewer + 1 / more
+    spreads = np.linspace(0, np.sqrt(ranges / 4), 257)
+    # Each stretch of spreads gets the worse end of each term, so that the grid loses no validity.
+    low, high = np.maximum(spreads[:-1], 1e-300), spreads[1:]
+    left = np.clip(risk - _BERRY_ESSEEN / (fewer * low), 0, 0.5)
+    needed = high * np.minimum(np.sqrt(1 / risk - 1), -ndtri(left))
+    return float(min(needed.max(), _hoeffding_margin(ranges, risk)))
+
+
+def _hoeffding_margin(ranges: Any, risk: float) -> Any:
+    return np.sqrt(ranges * np.log(1 / risk) / 2)
+
+
+def _certificate(
+    pairs: Pairs, groups: np.ndarray, labels: np.ndarray | None, confidence: float
+) -> Certificate:
     codes = np.unique(groups[groups != UNKNOWN])
 
     def worst_pair(within: np.ndarray | bool, share: float) -> tuple[float, float, list[int], int]:
@@ -78,16 +145,9 @@ def certify(
         members = [np.flatnonzero(within & (groups == code)) for code in codes]
         if not all(map(len, members)):
             return 0.0, 1.0, [], 0
-        most = max(int(share * _MOST_ROWS / len(codes)), 1)
-        members = [rng.choice(rows, min(len(rows), most), replace=False) for rows in members]
-        sizes = np.array([len(rows) for rows in members])
-        draws = int(min(_DRAWS_PER_ROW * sizes.sum(), share * _MOST_DRAWS) / len(codes)) + 100
-        used = np.concatenate(members)
-        distances = _mixture_distances(mean[used], stddev[used], sizes, draws, rng)
-        ranges = 1 / sizes[:, None] + 1 / sizes + 1 / (2 * draws)
-        margins = np.sqrt(ranges * np.log(1 / (1 - confidence)) / 2)
+        distances, margins, used = pairs(members, share)
         pair = np.unravel_index(np.triu(distances + margins, 1).argmax(), margins.shape)
-        return float(distances[pair]), float(margins[pair]), codes[list(pair)].tolist(), len(used)
+        return float(distances[pair]), float(margins[pair]), codes[list(pair)].tolist(), used
 
     distance, margin, (first, second), rows_used = worst_pair(True, 1)
     bound = min(distance + margin, 1.0)

@@ -1,11 +1,14 @@
 """The methods by name, and the weights that each allows, known without importing TensorFlow."""
 
+from collections.abc import Iterable
+from dataclasses import fields
 from typing import Any
 
 from funck_tf.errors import FunckError
-from funck_tf.options import weight
+from funck_tf.options import CodebookOptions, weight
 
 CLASS_NAMES = {
+    "codebook": "Codebook",
     "cpfsi": "CPFSI",
     "cpf": "CPF",
     "cfb": "CFB",
@@ -20,6 +23,7 @@ CLASS_NAMES = {
 
 # Keywords of `options.weight`. The papers' derivations set these ranges.
 WEIGHT_RANGES: dict[str, dict[str, dict[str, float]]] = {
+    "Codebook": {},
     "CPFSI": {"alpha": {"least": 1}, "beta": {}},
     "CPF": {"alpha": {"least": 1}},
     "CFB": {"beta": {"least": 1}},
@@ -30,6 +34,18 @@ WEIGHT_RANGES: dict[str, dict[str, dict[str, float]]] = {
     "DANN": {"adversary_weight": {"above": 0}},
     "MMDNetwork": {},
 }
+
+
+# Not a class: it asks for the Gaussian model that `funck.search` finds.
+SEARCH = "search"
+CODEBOOK_SETTINGS = {field.name for field in fields(CodebookOptions)}
+
+
+def asks_for_codes(method: Any, settings: Iterable[str]) -> bool:
+    """Whether a request with limits or none is for a Codebook: no setting is a Gaussian z's."""
+    if method is None:
+        return set(settings) <= CODEBOOK_SETTINGS - {"hidden_units"}
+    return str(getattr(method, "__name__", method)).lower() == "codebook"
 
 
 def checked_weights(class_name: str, **weights: Any) -> list[float]:

@@ -13,6 +13,11 @@ BATCH_SIZE = 256
 LEARNING_RATE = 1e-3
 MAX_EPOCHS = 200
 
+MAX_GAP = 0.02
+GAP_HINT = "It is a share: 0.02 means 2 in 100."
+CHANCE_AUC = 0.5
+MOST_CODES = 256
+
 Fairness = Literal["parity", "equalized_odds"]
 # The terms that compare groups. Each has an option named <term>_weight.
 GROUP_PENALTIES = ("mmd", "information", "attacker")
@@ -78,6 +83,55 @@ class Options:
         return any(getattr(self, f"{term}_weight") for term in GROUP_PENALTIES)
 
 
+@dataclass(frozen=True, kw_only=True)
+class CodebookOptions:
+    """Keyword arguments of a Codebook.
+
+    Attributes:
+        max_gap: the most that two groups may differ in how often they get any set of codes, and so
+            in the decisions of any model that reads them.
+        max_attacker_auc: a limit on the AUC for a group, which tightens `max_gap` if need be.
+        codes: the most codes. None takes 4 or 8, or one or two a class if that is more.
+        fairness: "parity" has the groups match outright, and "equalized_odds" within each class.
+        hidden_units: the width of each head's one ReLU layer.
+        seed: fixes the initial weights, the order of batches and the solver's start.
+    """
+
+    max_gap: float = MAX_GAP
+    max_attacker_auc: float | None = None
+    codes: int | None = None
+    fairness: Fairness = "parity"
+    hidden_units: Sequence[int] = (32,)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checked: dict[str, Any] = {
+            "max_gap": weight("max_gap", self.max_gap, most=1, remedy=GAP_HINT),
+            "hidden_units": _widths("hidden_units", self.hidden_units),
+            "seed": whole_number("seed", self.seed, least=0),
+        }
+        if len(checked["hidden_units"]) != 1:
+            raise FunckError("A Codebook's heads have one ReLU layer. Give hidden_units one width.")
+        if (auc := self.max_attacker_auc) is not None:
+            checked["max_attacker_auc"] = weight("max_attacker_auc", auc, least=CHANCE_AUC, most=1)
+        if self.codes is not None:
+            checked["codes"] = whole_number("codes", self.codes, least=2, most=MOST_CODES)
+        check_choice("kind of fairness", self.fairness, get_args(Fairness))
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def distance_limit(self) -> float:
+        """The total variation between two groups' codes at which both limits hold."""
+        auc = 1 if self.max_attacker_auc is None else self.max_attacker_auc
+        # No AUC is above 1 - (1 - distance)^2 / 2.
+        return min(self.max_gap, 1 - math.sqrt(2 * (1 - auc)))
+
+    def code_counts(self, classes: int) -> list[int]:
+        """The numbers of codes to choose from."""
+        return [self.codes] if self.codes else [max(4, classes), max(8, 2 * classes)]
+
+
 def weight(
     name: str,
     value: Any,
@@ -98,11 +152,12 @@ def weight(
     raise FunckError(f"{name} must be a finite number {rule}, got {value!r}. {remedy}".strip())
 
 
-def whole_number(name: str, value: Any, *, least: int = 1) -> int:
+def whole_number(name: str, value: Any, *, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int, if it is one in range."""
-    if isinstance(value, Integral) and int(value) >= least:
+    if isinstance(value, Integral) and least <= int(value) <= most:
         return int(value)
-    raise FunckError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    rule = f"from {least} to {most:,}" if most < math.inf else f"of at least {least}"
+    raise FunckError(f"{name} must be a whole number {rule}, got {value!r}.")
 
 
 def _widths(name: str, units: Any) -> tuple[int, ...]:

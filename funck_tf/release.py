@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from threadpoolctl import threadpool_limits
 
-from funck_tf.certificate import Certificate, certify
+from funck_tf.certificate import Certificate, certify, certify_codes
 from funck_tf.errors import FunckError
 from funck_tf.layers.distributions import tfd
 from funck_tf.layers.keyed_noise import keyed_normal
@@ -27,8 +27,12 @@ class Release(abc.ABC):
     """One kind of z. Every posterior has the batch shape (rows, latent_dim)."""
 
     is_stochastic: ClassVar[bool]
+    # Whether a served z must equal Python's to the last bit.
+    is_exact: ClassVar[bool] = False
     # What a report calls z.
     name: ClassVar[str]
+    # Said of a method whenever it is exported.
+    warning: ClassVar[str] = ""
 
     @abc.abstractmethod
     def posterior(self, mean: Any, stddev: Any) -> tfd.Distribution:
@@ -88,12 +92,12 @@ class Gaussian(Release):
         return super().views(posterior, seed) | {"mean": posterior.mean().numpy()}
 
 
-@final
 class Point(Release):
     """A vector without noise, as the baselines give. Nothing bounds what it reveals."""
 
     is_stochastic = False
     name = "embedding"
+    warning = "has no noise, so the served z is its mean and has no certificate."
 
     def posterior(self, mean: Any, stddev: Any) -> tfd.Deterministic:
         return tfd.Deterministic(mean)
@@ -101,8 +105,25 @@ class Point(Release):
     def draw(self, posterior: tfd.Distribution, noise: NoiseSource) -> tf.Tensor:
         return posterior.mean()
 
-    def certify(self, posterior: tfd.Distribution, groups: np.ndarray, **options: Any) -> None:
+    def certify(
+        self, posterior: tfd.Distribution, groups: np.ndarray, **options: Any
+    ) -> Certificate | None:
         return None
+
+
+@final
+class Code(Point):
+    """The centre of one of a few codes. Counting them by group bounds what they reveal."""
+
+    is_exact = True
+    name = "code"
+    warning = ""
+
+    def certify(
+        self, posterior: tfd.Distribution, groups: np.ndarray, **options: Any
+    ) -> Certificate:
+        codes = np.unique(posterior.mean(), axis=0, return_inverse=True)[1].ravel()
+        return certify_codes(codes, groups, labels=options.get("labels"))
 
 
 def generator(seed: Seed) -> np.random.Generator:

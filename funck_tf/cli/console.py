@@ -46,7 +46,8 @@ def epoch_bar(epochs: int) -> Iterator[Any]:
     with tqdm(desc="Training", total=epochs, unit="epoch", mininterval=interval) as bar:
 
         def on_epoch_end(epoch: int, logs: dict[str, float]) -> None:
-            bar.set_postfix(val_loss=f"{logs['val_loss']:.4g}", refresh=False)
+            watched = "val_loss" if "val_loss" in logs else "loss"
+            bar.set_postfix({watched: f"{logs[watched]:.4g}"}, refresh=False)
             bar.update()
 
         yield keras.callbacks.LambdaCallback(on_epoch_end=on_epoch_end)

@@ -8,7 +8,7 @@ import secrets
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,9 @@ from funck_tf.model_file import load_model, stored_schema
 from funck_tf.outputs import refuse_existing, staged
 from funck_tf.training.threads import seconds_between_redraws
 
+if TYPE_CHECKING:
+    from funck_tf.models import InvariantModel
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=sources.MODEL_HELP)
@@ -43,6 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--id", metavar="COL", help="copy this column, and always give a record the same draw"
     )
+    parser.add_argument("--code", action="store_true", help="add a Codebook's column `code`")
     sources.add_key_option(parser)
     sources.add_reading_options(parser)
 
@@ -53,6 +57,8 @@ def run(arguments: Namespace) -> None:
         raise FunckError(f"--out must end in .csv or .parquet, got {str(arguments.out)!r}.")
     if arguments.key_file and not arguments.id:
         raise FunckError("--key-file is for draws by record id. Name the ids with --id COL.")
+    if arguments.code and arguments.id == "code":
+        raise FunckError("--code adds a column named like the ids. Rename the column 'code'.")
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
     model_file = sources.model_file(arguments.model)
     schema = stored_schema(model_file)
@@ -62,20 +68,27 @@ def run(arguments: Namespace) -> None:
         Table.of(first).resolve(name)
 
     with staged(arguments.out, overwrite=arguments.overwrite) as draft:
-        rows = write(draft, _encoded(arguments, model_file, itertools.chain([first], chunks)))
-    what = "the mean" if arguments.mean else "a draw"
-    print(f"Wrote {what} of z for {rows:,} rows to {arguments.out}")
+        model = load_model(model_file)
+        rows = write(draft, _encoded(arguments, model, itertools.chain([first], chunks)))
+    what = "the mean of z" if arguments.mean else "a draw of z"
+    print(
+        f"Wrote {what if model.release.is_stochastic else 'z'} for {rows:,} rows to {arguments.out}"
+    )
 
 
 def _encoded(
-    arguments: Namespace, model_file: Path, chunks: Iterable[pd.DataFrame]
+    arguments: Namespace, model: "InvariantModel", chunks: Iterable[pd.DataFrame]
 ) -> Iterator[pa.Table]:
-    noise = _noise_options(arguments)
-    model = load_model(model_file)
+    noise = _noise_options(arguments) if model.release.is_stochastic else {}
+    if arguments.code and (assign := model.readers().get("assign")) is None:
+        raise FunckError(f"A {type(model).__name__} has no codes. Leave --code out.")
     names = [f"z{dimension}" for dimension in range(model.latent_dim)]
     with tqdm(desc="Encoding", unit=" rows", delay=3, mininterval=seconds_between_redraws()) as bar:
         for chunk in chunks:
-            table = pa.table(list(model.encode(chunk, **noise).T.copy()), names=names)
+            z = model.encode(chunk, **noise)
+            table = pa.table(list(z.T.copy()), names=names)
+            if arguments.code and assign:
+                table = table.append_column("code", [assign(z)["code"].numpy()])
             if arguments.id:
                 ids = pa.array(to_text(Table.of(chunk).series(arguments.id)), pa.string())
                 table = table.add_column(0, arguments.id, ids)

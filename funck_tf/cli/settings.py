@@ -7,8 +7,16 @@ from typing import Any, get_args
 from funck_tf.cli import sources
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
-from funck_tf.methods import CLASS_NAMES, WEIGHT_RANGES, checked_weights
-from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, Options, weight, whole_number
+from funck_tf.methods import CLASS_NAMES, CODEBOOK_SETTINGS, SEARCH, WEIGHT_RANGES, checked_weights
+from funck_tf.options import (
+    BATCH_SIZE,
+    LEARNING_RATE,
+    MAX_EPOCHS,
+    CodebookOptions,
+    Options,
+    weight,
+    whole_number,
+)
 from funck_tf.probe_names import Protocol
 
 FLAGS: dict[str, tuple[type, str]] = {
@@ -19,10 +27,12 @@ FLAGS: dict[str, tuple[type, str]] = {
     "attacker_weight": (float, "the weight of what an MLP trained alongside learns of s"),
     "fairness": (str, "what the penalties and limits are for: parity (default) or equalized_odds"),
     "latent_dim": (int, f"the size of z ({Options.latent_dim}, unless a search sets it)"),
+    "codes": (int, "the most codes of a Codebook (4 or 8, unless there are more classes)"),
     "learning_rate": (float, f"Adam's first rate ({LEARNING_RATE}, unless a search sets it)"),
     "labels_per_class": (int, "train on only this many labels of each class"),
 }
 _OPTIONS = {field.name for field in fields(Options)}
+TRAINING = ("learning_rate", "labels_per_class")
 
 
 def add_arguments(parser: ArgumentParser, *, several: bool) -> None:
@@ -31,8 +41,8 @@ def add_arguments(parser: ArgumentParser, *, several: bool) -> None:
     group.add_argument(
         "--method",
         type=str.lower,
-        choices=CLASS_NAMES,
-        help="cpfsi, unless a search sets it",
+        choices=CLASS_NAMES if several else [*CLASS_NAMES, SEARCH],
+        help="cpfsi" if several else "codebook, unless another flag asks for a Gaussian z",
         **many,
     )
     for name, (kind, purpose) in FLAGS.items():
@@ -74,7 +84,14 @@ def check(method: str, settings: dict[str, Any]) -> None:
     checked_weights(
         CLASS_NAMES[method], **{k: v for k, v in settings.items() if k in ("alpha", "beta")}
     )
-    Options(**{name: value for name, value in settings.items() if name in _OPTIONS})
+    for name in FLAGS.keys() & settings:
+        if not takes(method, name):
+            flag = f"--{name.replace('_', '-')}"
+            raise FunckError(f"{CLASS_NAMES[method]} has no {name}. Leave {flag} out.")
+    kind, names = (
+        (CodebookOptions, CODEBOOK_SETTINGS) if method == "codebook" else (Options, _OPTIONS)
+    )
+    kind(**{name: value for name, value in settings.items() if name in names})
     weight("--learning-rate", settings.get("learning_rate", LEARNING_RATE), above=0)
     whole_number("--labels-per-class", settings.get("labels_per_class", 1))
 
@@ -89,4 +106,5 @@ def check_target(method: str, settings: dict[str, Any], schema: Schema) -> None:
 
 
 def takes(method: str, name: str) -> bool:
-    return name not in ("alpha", "beta") or name in WEIGHT_RANGES[CLASS_NAMES[method]]
+    own = CODEBOOK_SETTINGS if method == "codebook" else _OPTIONS
+    return name in (*own, *TRAINING, *WEIGHT_RANGES[CLASS_NAMES[method]])

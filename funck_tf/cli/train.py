@@ -1,6 +1,8 @@
 """`funck train`."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,7 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import MAX_ATTACKER_AUC, MAX_GAP, SEARCH_LIMITS, Limits
 from funck_tf.evaluation.outcomes import on_frontier
 from funck_tf.evaluation.report.report import Report
-from funck_tf.methods import CLASS_NAMES
+from funck_tf.methods import CLASS_NAMES, SEARCH, asks_for_codes
 from funck_tf.options import LEARNING_RATE
 from funck_tf.outputs import refuse_existing, staged
 from funck_tf.training.search.searchable import SEARCHED_WEIGHTS, check_request, is_searchable
@@ -21,16 +23,18 @@ if TYPE_CHECKING:
 
 LIMITS_NOT_MET = 1
 
+Trained = tuple["InvariantModel", "SearchResult | None"]
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     sources.add_output_options(
         parser, "DIR", "gets model.keras, report.html, report.json, schema.json and serving/1/"
     )
-    limits = parser.add_argument_group("limits: with no weights given, a search meets these")
+    limits = parser.add_argument_group("limits, which a Codebook is solved for, and a search meets")
     for flag, purpose in {
         "--max-gap": f"the largest gap between groups (default {MAX_GAP})",
-        "--max-attacker-auc": f"the largest AUC for s (default {MAX_ATTACKER_AUC})",
-        "--min-fidelity": "the least R2 of x from z; without it, z serves the target alone",
+        "--max-attacker-auc": f"the largest AUC for s (a search's default is {MAX_ATTACKER_AUC})",
+        "--min-fidelity": "the least R2 of x from a Gaussian z, which then keeps x too",
     }.items():
         limits.add_argument(flag, metavar="X", type=float, help=purpose)
     settings.add_protocol_option(parser)
@@ -39,9 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    method, given = arguments.method or "cpfsi", settings.given(arguments)
-    limits = _limits(arguments, given)
-    settings.check(method, given)
+    method, train = _plan(arguments, given := settings.given(arguments))
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
     _refuse_to_drop_versions(arguments.out / "serving")
     task = splitting.load(arguments)
@@ -54,8 +56,7 @@ def run(arguments: Namespace) -> int:
     # Staged before training, so that a folder that can't be written fails at once.
     with staged(arguments.out, overwrite=arguments.overwrite) as folder:
         folder.mkdir()
-        found = _search(limits, given, task, arguments) if limits else None
-        model = found.model if found else _train(method, given, task, arguments)
+        model, found = train(task, arguments)
         report = _audit(model, found, task, arguments)
         _write(folder, model, report, task)
     print(f"\n{report.summary()}\n")
@@ -67,16 +68,23 @@ def run(arguments: Namespace) -> int:
     return LIMITS_NOT_MET if found and found.outcome == "not_met" else 0
 
 
-def _limits(arguments: Namespace, given: dict[str, Any]) -> Limits | None:
-    """What to search for, or None if the weights are given or the method has none to search."""
+def _plan(arguments: Namespace, given: dict[str, Any]) -> tuple[str, Callable[..., Trained]]:
+    """The method that the flags ask for and how to train it, once they are known to fit it."""
     asked = {n: value for n in SEARCH_LIMITS if (value := getattr(arguments, n)) is not None}
-    class_name = CLASS_NAMES.get(arguments.method)
-    has_weights = any(name in given for name in SEARCHED_WEIGHTS)
-    if not asked and (has_weights or (class_name and not is_searchable(class_name))):
-        return None
-    limits = Limits.for_search(**asked)
-    check_request(limits, class_name, given)
-    return limits
+    if asks_for_codes(arguments.method, (given | asked).keys() - settings.TRAINING):
+        if "min_fidelity" in asked:
+            raise FunckError("A Codebook keeps only the target. Use --method search for fidelity.")
+        settings.check("codebook", given | asked)
+        return "codebook", partial(_solve, given | asked)
+    named = None if arguments.method == SEARCH else arguments.method
+    class_name = CLASS_NAMES.get(named or "")
+    is_fixed = given.keys() & SEARCHED_WEIGHTS or (class_name and not is_searchable(class_name))
+    train = partial(_train, named or "cpfsi", given)
+    if asked or arguments.method == SEARCH or not is_fixed:
+        check_request(limits := Limits.for_search(**asked), class_name, given)
+        train = partial(_search, named, limits, given)
+    settings.check(named or "cpfsi", given)
+    return named or "cpfsi", train
 
 
 def _refuse_to_drop_versions(serving: Path) -> None:
@@ -87,34 +95,56 @@ def _refuse_to_drop_versions(serving: Path) -> None:
         )
 
 
-def _search(
-    limits: Limits, given: dict[str, Any], task: SplitTable, arguments: Namespace
-) -> "SearchResult":
+def _solve(given: dict[str, Any], task: SplitTable, arguments: Namespace) -> Trained:
+    from funck_tf.models import Codebook
+    from funck_tf.training.coding import fit_codebook
+
+    options = dict(given)
+    rows = _within_budget(task, options.pop("labels_per_class", None), arguments.seed)
+    learning_rate = options.pop("learning_rate", LEARNING_RATE)
+    model = Codebook(task.schema, seed=arguments.seed, **options)
+    with console.epoch_bar(arguments.epochs) as bar:
+        timing = {"epochs": arguments.epochs, "batch_size": arguments.batch_size}
+        found = fit_codebook(model, *rows, learning_rate=learning_rate, callbacks=[bar], **timing)
+    return model, found
+
+
+def _within_budget(task: SplitTable, labels: int | None, seed: int) -> tuple[Any, Any]:
     from funck_tf.training.budget import spend_on_training
+
+    if labels and (target := task.schema.target):
+        return spend_on_training(task.train, task.validation, target.name, labels, seed=seed)
+    return task.train, task.validation
+
+
+def _search(
+    method: str | None,
+    limits: Limits,
+    given: dict[str, Any],
+    task: SplitTable,
+    arguments: Namespace,
+) -> Trained:
     from funck_tf.training.search.run import search
 
-    options, training, validation = dict(given), task.train, task.validation
-    if (labels := options.pop("labels_per_class", None)) and (target := task.schema.target):
-        training, validation = spend_on_training(
-            training, validation, target.name, labels, seed=arguments.seed
-        )
+    options = dict(given)
+    labels = options.pop("labels_per_class", None)
+    training, validation = _within_budget(task, labels, arguments.seed)
     if arguments.batch_size:
         options["batch_size"] = arguments.batch_size
-    return search(
+    found = search(
         task.schema,
         training,
         validation_data=validation,
-        method=arguments.method,
+        method=method,
         epochs=arguments.epochs,
         seed=arguments.seed,
         **limits.search_keywords,
         **options,
     )
+    return found.model, found
 
 
-def _train(
-    method: str, given: dict[str, Any], task: SplitTable, arguments: Namespace
-) -> "InvariantModel":
+def _train(method: str, given: dict[str, Any], task: SplitTable, arguments: Namespace) -> Trained:
     from funck_tf.models import method_class
     from funck_tf.training.budget import within_label_budget
     from funck_tf.training.schedule import train
@@ -135,7 +165,7 @@ def _train(
             callbacks=[bar],
             verbose=0,
         )
-    return model
+    return model, None
 
 
 def _audit(

@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     weight: Any  # float32 sample weight, 0 for padding: every batch has one shape for XLA
     present: Any  # float32, 0 for padding and for a row that is there only for the penalties
     first_visit: Any  # float32, 0 also for a row that is cycled within the epoch
+    position: Any  # int32 place of the row in its table
     # A plain bool, so it is known while tracing and an objective can skip work for unknown labels.
     fully_labelled: bool = False
 
@@ -73,7 +74,7 @@ class BatchPlan:
         """The steps in each run: as even as can be, and within a bound on memory."""
         slots = sum(min(self.batch_size, len(pool)) for pool in self._pools)
         slots += sum(width for _, width in self._top_ups)
-        row_bytes = 4 * (self.rows.numbers.shape[1] + self.rows.codes.shape[1] + 5)
+        row_bytes = 4 * (self.rows.numbers.shape[1] + self.rows.codes.shape[1] + 6)
         fitting = max(MAX_BYTES_PER_RUN // (row_bytes * slots), 1)
         return -(-self.steps // -(-self.steps // min(most_steps, fitting)))
 

@@ -14,6 +14,8 @@ from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 
 KINDS = ("numeric", "categorical", "date", "count", "binary")
+# A column is served as float64 if float32 would round it by more than this share of its spread.
+MAX_ROUNDING = 1e-4
 
 NumericKind = Literal["numeric", "date", "count", "binary"]
 
@@ -34,6 +36,14 @@ class Numeric:
     # (centre, spread) of a heavy-tailed column: asinh((x - centre) / spread) is standardised.
     tail: tuple[float, float] | None = None
     has_missing: bool = False
+
+    @property
+    def served_dtype(self) -> Literal["float32", "float64"]:
+        centre, spread = map(np.abs, self.tail or (self.mean, self.scale))
+        float32 = np.finfo(np.float32)
+        step = np.maximum(centre * float(float32.eps), float(float32.tiny))
+        in_range = centre + spread < float(float32.max) ** 0.5
+        return "float32" if np.all((step <= MAX_ROUNDING * spread) & in_range) else "float64"
 
     def read(self, table: Table) -> np.ndarray:
         """float64, of shape (rows,) for one column and (rows, width) for a block."""

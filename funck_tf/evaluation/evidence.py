@@ -15,6 +15,8 @@ Source = Literal["training", "validation", "audit"]
 
 # A group with fewer rows than this is not compared on them.
 FEWEST_ROWS = 10
+# Ranking encoders takes two classes with this many labels.
+_FEWEST_LABELS = 5
 # The chance that noise alone fails an encoder that is exactly at a limit: about one standard error.
 _FALSE_ALARM = 0.15
 # To count as learning, the AUC for y must beat chance by these standard errors, within this range.
@@ -84,6 +86,11 @@ class Cohort(NamedTuple):
     def by_stratum(self) -> list[np.ndarray]:
         strata = self.strata.of(self.labels)
         return [np.flatnonzero(strata == stratum) for stratum in range(self.strata.count)]
+
+
+def can_rank(labels: np.ndarray) -> bool:
+    """Whether these labels are enough to rank encoders by."""
+    return bool((np.bincount(labels[labels != UNKNOWN]) >= _FEWEST_LABELS).sum() >= 2)
 
 
 def beats_chance(auc: float, labels: np.ndarray) -> bool:

@@ -8,10 +8,8 @@ import numpy as np
 
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.evidence import Evidence, Readings, Source
-from funck_tf.options import Fairness, weight
+from funck_tf.options import CHANCE_AUC, GAP_HINT, MAX_GAP, Fairness, weight
 
-CHANCE_AUC = 0.5
-MAX_GAP = 0.02
 MAX_ATTACKER_AUC = 0.55
 SEARCH_LIMITS = ("max_gap", "max_attacker_auc", "min_fidelity")
 
@@ -24,7 +22,7 @@ class Figure(NamedTuple):
     needs: str
     higher_is_better: bool = False
     floor: float = 0
-    hint: str = "It is a share: 0.02 means 2 in 100."
+    hint: str = GAP_HINT
 
 
 _LABELS = "a target with labelled rows"
@@ -41,7 +39,7 @@ FIGURES = {
         hint="",
     ),
     "max_certified_gap": Figure(
-        "certified_gap", "Certified gap", "held-out rows and an encoder with noise"
+        "certified_gap", "Certified gap", "held-out rows and a code or a z with noise"
     ),
     "min_fidelity": Figure(
         "fidelity", "Fidelity", "columns that vary", True, hint="It is an R2, such as 0.6."

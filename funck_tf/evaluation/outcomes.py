@@ -123,7 +123,7 @@ def _figures(judgement: Judgement) -> str:
     if limits.min_fidelity or "gap" not in found.readings:
         least = f" (at least {limits.min_fidelity:g})" if limits.min_fidelity else ""
         parts.append(f"a fidelity of {found.value('fidelity'):.3f}{least}")
-    subject = "The most useful of them" if judgement.meets_limits else "The nearest"
+    subject = "The chosen one" if judgement.meets_limits else "The nearest"
     return f"{subject} has, on validation rows, {', '.join(parts[:-1])} and {parts[-1]}."
 
 

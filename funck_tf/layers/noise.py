@@ -33,10 +33,10 @@ class Noise(NamedTuple):
         compiled loop and the plain one would disagree. Under XLA they also cost a third of a step.
         """
         key, step = tf.unstack(tf.cast(self.seed(purpose), tf.uint32))
-        offset = _scramble(_scramble(key) + step)
-        mask = _scramble(_scramble(step) + key)
+        offset = scramble(scramble(key) + step)
+        mask = scramble(scramble(step) + key)
         cells = tf.cast(tf.reshape(tf.range(tf.reduce_prod(shape)), shape), tf.uint32)
-        bits = _scramble(tf.bitwise.bitwise_xor(_scramble(cells + offset), mask))
+        bits = scramble(tf.bitwise.bitwise_xor(scramble(cells + offset), mask))
         # The top 23 bits, as the centres of equal bins in (-1, 1).
         bins = tf.cast(tf.cast(tf.bitwise.right_shift(bits, 9), tf.int32), tf.float32)
         return 2**0.5 * tf.math.erfinv((bins + 0.5) / 2**22 - 1)
@@ -47,7 +47,7 @@ def fresh_seed() -> tf.Tensor:
     return tf.raw_ops.RandomUniformInt(shape=[2], minval=0, maxval=MAX_SEED, seed=0, seed2=0)
 
 
-def _scramble(bits: tf.Tensor) -> tf.Tensor:
+def scramble(bits: tf.Tensor) -> tf.Tensor:
     """MurmurHash3's finaliser: a bijection of 32 bits in which each bit affects every other."""
     for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
         bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift)) * multiplier

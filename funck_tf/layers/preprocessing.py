@@ -29,9 +29,10 @@ class Preprocessing(keras.layers.Layer):
     category codes, and `expand`, which runs inside the training step, makes them one matrix.
     """
 
-    def __init__(self, schema: Schema, **kwargs: Any) -> None:
+    def __init__(self, schema: Schema, *, as_served: bool = False, **kwargs: Any) -> None:
+        """`as_served` first rounds numbers as a request does, so that both give the same bits."""
         super().__init__(autocast=False, **kwargs)
-        self.schema = schema
+        self.schema, self._as_served = schema, as_served
         self.layout = FeatureLayout(schema)
         categorical = self.layout.categorical
         self._categories = CategoryLookup(
@@ -68,7 +69,7 @@ class Preprocessing(keras.layers.Layer):
         missing = tf.math.is_nan(numbers)
         filled = tf.where(missing, 0.0, numbers)
         parts = [
-            tf.math.log1p(tf.nn.relu(filled[:, part])) if name == "poisson" else filled[:, part]
+            self._log_counts(filled[:, part]) if name == "poisson" else filled[:, part]
             for name, part in layout.parts.items()
         ]
         if layout.categorical:
@@ -105,10 +106,19 @@ class Preprocessing(keras.layers.Layer):
         self.schema.sensitive.notify_of_unknown_groups(int((groups == UNKNOWN).sum()), len(groups))
         return groups
 
+    def _precise(self, cells: Any, column: Numeric) -> tf.Tensor:
+        first = column.served_dtype if self._as_served else tf.float64
+        return tf.cast(_matrix(cells, column, first), tf.float64)
+
+    def _log_counts(self, counts: tf.Tensor) -> tf.Tensor:
+        # A float32 logarithm's last bit depends on the cell's place in the batch.
+        precise = tf.cast(counts, tf.float64 if self._as_served else tf.float32)
+        return tf.cast(tf.math.log1p(tf.nn.relu(precise)), tf.float32)
+
     def _standardise(self, raw: RawColumns) -> tf.Tensor:
         # In float64: a timestamp's spread can be smaller than float32's step at its mean.
         columns = self.layout.normal
-        numbers = tf.concat([_tame(_matrix(raw[c.name], c, tf.float64), c) for c in columns], 1)
+        numbers = tf.concat([_tame(self._precise(raw[c.name], c), c) for c in columns], 1)
         mean = np.concatenate([column.mean for column in columns])
         scale = np.concatenate([column.scale for column in columns])
         standard = tf.cast((numbers - mean) / scale, tf.float32)

@@ -6,6 +6,7 @@ from funck_tf.errors import FunckError, suggest
 from funck_tf.methods import CLASS_NAMES
 from funck_tf.models.base import InvariantModel
 from funck_tf.models.cfb import CFB
+from funck_tf.models.codebook.model import Codebook
 from funck_tf.models.cpf import CPF
 from funck_tf.models.cpfsi import CPFSI
 from funck_tf.models.dann import DANN
@@ -25,6 +26,7 @@ __all__ = [
     "IBSI",
     "VFAE",
     "VIB",
+    "Codebook",
     "InvariantModel",
     "MMDNetwork",
     "VariationalModel",

@@ -2,7 +2,7 @@
 
 import abc
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, fields
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -30,6 +30,8 @@ from funck_tf.models.objective import Loss, Terms, labelled_rows, sum_over_repli
 from funck_tf.outputs import staged
 from funck_tf.release import Release, Seed, check_keyed
 
+Reader = Callable[[tf.Tensor], dict[str, tf.Tensor]]
+
 
 class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     """An encoder of raw columns, whose output should hide the schema's sensitive attribute.
@@ -41,9 +43,12 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     release: Release
     encoder: keras.layers.Layer
     predictor: Any
+    decoder: Any = None
     encoder_sees_sensitive = False
     predictor_sees_sensitive = False
     has_own_body = False
+    # Whether `terms` gives decisions, so that their accuracy and gap can be logged.
+    decides_in_training = True
     # The constructor's own arguments, each kept in an attribute of the same name.
     own_settings: ClassVar[tuple[str, ...]] = ()
 
@@ -72,14 +77,17 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         self.schema, self.options = schema, options
         self._term_weights = tuple(term_weights.items())
         # Attribute names are the keys of stored weights.
-        self.preprocessing = Preprocessing(schema, name="preprocessing")
+        self.preprocessing = Preprocessing(
+            schema, as_served=self.release.is_exact, name="preprocessing"
+        )
         # Seeds the batches and the noise, so that resumed training goes on where it stopped.
         self.steps_taken = self.add_weight(
             (), "zeros", "int64", trainable=False, aggregation="only_first_replica", name="steps"
         )
         target = self.predicted_target
         self.feeder = Feeder(self.preprocessing, method, options.seed, target, **feeding)
-        self.trackers = Trackers(list(term_weights), schema.sensitive, target)
+        decided = target if self.decides_in_training else None
+        self.trackers = Trackers(list(term_weights), schema.sensitive, decided)
         self.built = True
 
     # What a method supplies.
@@ -100,6 +108,14 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     @abc.abstractmethod
     def latent_dim(self) -> int:
         """The size of z."""
+
+    def callbacks_for(self, rows: Batch) -> list[keras.callbacks.Callback]:
+        """What the method itself does around a `fit` on these rows. They run after the user's."""
+        return []
+
+    def readers(self) -> dict[str, Reader]:
+        """Further signatures to serve, each a function of z alone."""
+        return {}
 
     # The one loss and the one training step.
 

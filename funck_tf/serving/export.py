@@ -132,11 +132,11 @@ def check_model_and_report(model: InvariantModel, report: Report | None) -> None
 def _check_model(model: InvariantModel, id_column: str | None, key: str | bytes | None) -> None:
     method = type(model).__name__
     if id_column is not None or key is not None:
-        if not model.release.is_stochastic:
-            raise FunckError(f"{method} has no noise to key. Leave out the id column and the key.")
         check_keyed(id_column, key, seed=None, mean=False)
-    if not model.release.is_stochastic:
-        notify(f"{method} has no noise, so the served z is its mean and has no certificate.")
+        if not model.release.is_stochastic:
+            notify(f"{method} has no noise, so requests carry the id but it changes nothing.")
+    if model.release.warning:
+        notify(f"{method} {model.release.warning}")
     if model.encoder_sees_sensitive:
         names = quoted(model.schema.sensitive.names)
         notify(f"The encoder of {method} reads {names}, so every request must carry it.")

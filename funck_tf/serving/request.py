@@ -16,9 +16,6 @@ from funck_tf.errors import FunckError
 if TYPE_CHECKING:
     from funck_tf.models.base import InvariantModel
 
-# A column is served as float64 if float32 would round it by more than this share of its spread.
-MAX_ROUNDING = 1e-4
-
 Column = Numeric | Categorical | SensitiveColumn
 Feeds = dict[str, np.ndarray]
 
@@ -68,15 +65,7 @@ def read_feeds(schema: Schema, inputs: Sequence[Input], table: Table) -> Feeds:
 
 def _input(column: Column) -> Input:
     if isinstance(column, Numeric):
-        return Input(column.name, "float32" if _fits_float32(column) else "float64", column.width)
+        return Input(column.name, column.served_dtype, column.width)
     # Rounding could move a number across a cut, into another group.
     is_cut = isinstance(column, SensitiveColumn) and column.cuts
     return Input(column.name, "float64" if is_cut else "string")
-
-
-def _fits_float32(column: Numeric) -> bool:
-    centre, spread = map(np.abs, column.tail or (column.mean, column.scale))
-    float32 = np.finfo(np.float32)
-    step = np.maximum(centre * float(float32.eps), float(float32.tiny))
-    in_range = centre + spread < float(float32.max) ** 0.5
-    return bool(np.all((step <= MAX_ROUNDING * spread) & in_range))

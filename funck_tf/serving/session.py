@@ -91,7 +91,7 @@ def replay(folder: Path, repeats: int) -> Arrays:
             first, second = export.run(signature, half), export.run(signature, half)
             for name in first:
                 both = np.concatenate([first[name], second[name]])
-                both = both.reshape(repeats, -1, both.shape[-1])
+                both = both.reshape(repeats, len(both) // repeats, -1)
                 is_text = both.dtype == object
                 answers[f"{signature}.{name}"] = both[:1].astype(bytes) if is_text else both
     return answers

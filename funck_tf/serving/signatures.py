@@ -1,12 +1,13 @@
 """What each signature of an export computes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from funck_tf.data.matching import UNKNOWN
-from funck_tf.models.base import InvariantModel
+from funck_tf.models.base import InvariantModel, Reader
 from funck_tf.serving.examples import ExampleParser
 from funck_tf.serving.request import Input
 
@@ -55,6 +56,8 @@ class ServedEncoder:
         if self._model.predictor:
             found["predict_proba"] = Signature(self._inputs, self._classify)
             found[CLASSIFY] = self._from_examples(tf.saved_model.CLASSIFY_INPUTS, self._classify)
+        for name, read in self._model.readers().items():
+            found[name] = Signature(self._inputs, partial(self._read, read))
         if posterior:
             found["posterior"] = Signature(self._inputs, self._parameters)
         return found
@@ -72,12 +75,15 @@ class ServedEncoder:
     def _encode(self, raw: Tensors) -> Tensors:
         release = self._model.release
         posterior = release.posterior(*self._posterior(self._in_order(raw)))
-        if self._id_column is None or self._key is None:
+        if self._id_column is None or self._key is None or not release.is_stochastic:
             return {"z": release.fresh(posterior)}
         ids = raw[self._id_column]
         z = release.keyed(posterior, ids, self._key)
         # Rows without an id would share their noise. An error would fail a whole server batch.
         return {"z": tf.where(tf.strings.strip(ids)[:, None] == "", float("nan"), z)}
+
+    def _read(self, read: Reader, raw: Tensors) -> Tensors:
+        return read(self._encode(raw)["z"])
 
     def _classify(self, raw: Tensors) -> Tensors:
         model, z = self._model, self._encode(raw)["z"]

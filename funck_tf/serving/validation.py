@@ -103,8 +103,10 @@ def _expected(
         z = model.encode(rows, id_column=id_column, key=key)
     outputs = {"z": z, "mean": mean, "stddev": stddev}
     outputs = {name: np.broadcast_to(values, shape) for name, values in outputs.items()}
+    draws = outputs["z"].reshape(-1, model.latent_dim)
+    for read in model.readers().values():
+        outputs |= {k: np.reshape(v, (repeats, len(rows), -1)) for k, v in read(draws).items()}
     if target := model.predicted_target:
-        draws = outputs["z"].reshape(-1, model.latent_dim)
         s = model.preprocessing.condition(np.full(len(draws), UNKNOWN, np.int32))
         scores = model.answers(draws, s).numpy()
         outputs["scores"] = scores.reshape(repeats, len(rows), -1)

@@ -16,10 +16,11 @@ from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import SEARCH_LIMITS
 from funck_tf.layers.noise import MAX_SEED
-from funck_tf.models import InvariantModel, method_class
+from funck_tf.methods import SEARCH, asks_for_codes
+from funck_tf.models import Codebook, InvariantModel, method_class
 from funck_tf.options import MAX_EPOCHS, weight, whole_number
 from funck_tf.sklearn import arguments, storage
-from funck_tf.sklearn.fitting import Schedule, search_model, train_model
+from funck_tf.sklearn.fitting import Schedule, search_model, solve_model, train_model
 from funck_tf.sklearn.joining import Joined, feature_table, join
 
 
@@ -51,9 +52,11 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
     ) -> None:
         """
         Args:
-            method: a method's name. None is "cpfsi", "cpf" without y, or the gap search's choice.
+            method: "codebook", "search" or a Gaussian method's name. With None, limits alone give
+                a Codebook, limits with a Gaussian z's settings a search, and no limits "cpfsi", or
+                "cpf" without y.
             alpha, beta, mmd_weight, latent_dim: as in the model. None is the method's default.
-            max_gap, max_attacker_auc, min_fidelity: any of them has `funck.search` find weights.
+            max_gap, max_attacker_auc, min_fidelity: the limits, as in `Codebook` and `search`.
             mean: use the mean of z, not a draw. The mean reveals far more about s.
             epochs, batch_size, learning_rate: as in `funck.train`, or in `funck.search`.
             validation_fraction: the share of rows that early stopping and the search are given.
@@ -109,13 +112,17 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         self._check_joined(joined)
 
         search = None
-        if not limits:
+        model: InvariantModel
+        if self._is_codebook() and (labels is not None or self.method):
+            model = Codebook(joined.schema, **settings, **limits)
+            search = solve_model(model, joined, schedule, fraction)
+        elif not limits and self.method != SEARCH:
             method = self.method or ("cpf" if labels is None else "cpfsi")
             model = method_class(method)(joined.schema, **settings)
             self._check_model(model)
             train_model(model, joined, schedule, fraction)
         else:
-            settings |= timing | limits | {"method": self.method}
+            settings |= timing | limits | {"method": self._named_method()}
             search = search_model(joined, fraction, settings)
             model = search.model
             self._check_model(model)
@@ -152,6 +159,15 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         values = {name: getattr(self, name) for name in names}
         return {name: value for name, value in values.items() if value is not None}
 
+    def _named_method(self) -> Any:
+        return None if self.method == SEARCH else self.method
+
+    def _is_codebook(self) -> bool:
+        given = self._given(("alpha", "beta", "mmd_weight", "latent_dim", *SEARCH_LIMITS))
+        settings = self.model_settings if isinstance(self.model_settings, Mapping) else {}
+        is_asked = self.method is not None or bool(given) or "codes" in settings
+        return is_asked and asks_for_codes(self.method, [*given, *settings])
+
     def _model_keywords(self) -> dict[str, Any]:
         # A copy, because training changes a Keras layer that is given as a body.
         settings = copy.deepcopy(_keywords("model_settings", self.model_settings))
@@ -174,7 +190,7 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         return weight("validation_fraction", self.validation_fraction, most=0.5)
 
     def _check_joined(self, joined: Joined) -> None:
-        method = self.method and method_class(self.method)
+        method = self._named_method() and method_class(self._named_method())
         reads_s = (self.model_settings or {}).get("encoder_sees_sensitive")
         if reads_s is None:
             reads_s = method and method.encoder_sees_sensitive
@@ -193,7 +209,7 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        tags.non_deterministic = self.mean is not True
+        tags.non_deterministic = self.mean is not True and not self._is_codebook()
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -21,19 +21,19 @@ from funck_tf.sklearn.base import InvariantEstimator
 class InvariantClassifier(ClassifierMixin, InvariantEstimator):
     """Predicts y from a z that doesn't reveal `sensitive_features`.
 
-    Every call draws a fresh z, so a row near the boundary can change class between calls. The
-    predictor is given the even mix of groups, never a row's own. `__init__` describes the
-    parameters.
+    With a Codebook, a row always gets the same class. A Gaussian z is drawn afresh in every call,
+    so a row near the boundary can change class. Its predictor is given the even mix of groups,
+    never a row's own. `__init__` describes the parameters.
 
     Attributes:
         classes_: the labels of y, sorted.
         model_: the trained Keras model, to audit, save or export.
-        search_: the gap search's result with `max_gap`, and None without.
+        search_: the outcome and the frontier of a Codebook or a search, and None otherwise.
         n_features_in_, feature_names_in_: as everywhere in scikit-learn.
     """
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of `classes_`, given a draw of z."""
+        """The probability of each of `classes_`, given z."""
         table = self._table(X)
         probabilities = self.model_.predict_proba(table, mean=self._uses_mean())
         target = cast(Target, self.model_.schema.target)
@@ -41,7 +41,7 @@ class InvariantClassifier(ClassifierMixin, InvariantEstimator):
         return probabilities.take(match(pd.Series(self.classes_), target.categories)[0], axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class, given a draw of z."""
+        """The likeliest class, given z."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 

@@ -17,17 +17,17 @@ from funck_tf.sklearn.base import InvariantEstimator
 class InvariantTransformer(TransformerMixin, InvariantEstimator):
     """Turns rows into a z that is useful and doesn't reveal `sensitive_features`.
 
-    Every call of `transform` draws fresh noise. Many draws for one record average to its mean, so
-    release a record once. `__init__` describes the parameters.
+    With a Codebook, a row always gets the same z. A Gaussian z has fresh noise in every call, and
+    many draws average to the mean, so release a record once. `__init__` describes the parameters.
 
     Attributes:
         model_: the trained Keras model, to audit, save or export.
-        search_: the gap search's result with `max_gap`, and None without.
+        search_: the outcome and the frontier of a Codebook or a search, and None otherwise.
         n_features_in_, feature_names_in_: as everywhere in scikit-learn.
     """
 
     def transform(self, X: Any) -> np.ndarray:
-        """A draw of z for each row, as float32 of shape (rows, latent_dim)."""
+        """z for each row, as float32 of shape (rows, latent_dim)."""
         table = self._table(X)
         return self.model_.encode(table, mean=self._uses_mean())
 
@@ -40,7 +40,7 @@ class InvariantTransformer(TransformerMixin, InvariantEstimator):
 
     def _read_labels(self, y: Any, rows: int) -> pd.Series | None:
         # A pipeline hands y to every step, also when it is a regressor's.
-        is_unsupervised = self.beta == 0 or method_class(self.method or "cpfsi") is CPF
+        is_unsupervised = self.beta == 0 or method_class(self._named_method() or "cpfsi") is CPF
         if y is None or is_unsupervised:
             return None
         labels = arguments.read_labels(y, rows)

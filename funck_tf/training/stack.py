@@ -100,8 +100,8 @@ class FusedStack(Stack):
     def fit(self, data: Any, **options: Any) -> keras.callbacks.History:
         feeder, size = self.models[0].feeder, options.pop("batch_size")
         return self.fit_plan(
-            feeder.training_plan(data, batch_size=size),
-            feeder.evaluation_plan(options.pop("validation_data"), batch_size=size),
+            feeder.training_plan(feeder.rows(data), size),
+            feeder.evaluation_plan(feeder.rows(options.pop("validation_data")), size),
             **options,
         )
 

@@ -12,7 +12,7 @@ def plan_of(labelled, unlabelled, batch_size, seed=0):
     rows = labelled + unlabelled
     labels, ones = np.repeat([0, -1], [labelled, unlabelled]), np.ones(rows)
     numbers, codes = np.arange(rows)[:, None], np.zeros((rows, 0))
-    return BatchPlan(Batch(numbers, codes, ones, labels, ones, ones, ones), batch_size, seed)
+    return BatchPlan(Batch(numbers, codes, ones, labels, ones, ones, ones, ones), batch_size, seed)
 
 
 def order(plan, epoch):
@@ -51,7 +51,9 @@ def rare_plan(rare_rows, compared_for):
     rare, ones = np.arange(1000) < rare_rows, np.ones(1000)
     by_class = compared_for == "equalized_odds"
     groups, labels = (np.arange(1000) % 2, rare) if by_class else (rare, np.zeros(1000))
-    rows = Batch(np.arange(1000)[:, None], np.zeros((1000, 0)), groups, labels, ones, ones, ones)
+    rows = Batch(
+        np.arange(1000)[:, None], np.zeros((1000, 0)), groups, labels, ones, ones, ones, ones
+    )
     return BatchPlan(
         rows._replace(group=groups * 1, label=labels.astype(int)), 100, 0, STRATA.get(compared_for)
     )

@@ -5,6 +5,7 @@ from funck_tf.data.datasets.dataset import Dataset
 from funck_tf.errors import FunckError, check_choice
 
 _LOADERS = {
+    "acs": public.acs,
     "adult": public.adult,
     "compas": public.compas,
     "credit": public.credit,

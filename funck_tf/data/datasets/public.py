@@ -14,7 +14,12 @@ _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
 _GITHUB = "https://raw.githubusercontent.com"
 _LE_QUY = f"{_GITHUB}/tailequy/fairness_dataset/abb5a18b822ba56a221c5311082e192e85000b95"
 _PROPUBLICA = f"{_GITHUB}/propublica/compas-analysis/bafff5da3f2e45eca6c2d5055faad269defd135a"
+_AEQUITAS = f"{_GITHUB}/dssg/aequitas/4dc71c69cdf15f3dfa53638665d722f5f1763bad/datasets/FolkTables"
 
+_ACS_FILES = {
+    "ACSIncome.validation.parquet": "cbe16ab9be0996473f132d3a7fafe456e7db6cb3b63c4d1fcc74e3e92b0bcef2",
+    "ACSIncome.test.parquet": "050a84d27232b70c14992ce996c9cd04fa1c6eccc8e1394760b6de3e01de9fc5",
+}
 _ADULT_FILES = {
     "adult.data": "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
     "adult.test": "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05",
@@ -106,6 +111,25 @@ def compas() -> Dataset:
         positive=1,
         fidelity_column="age",
         credit="ProPublica",
+    )
+
+
+def acs() -> Dataset:
+    parts = [
+        pd.read_parquet(fetch("acs", f"{_AEQUITAS}/{n}", sha)) for n, sha in _ACS_FILES.items()
+    ]
+    frame = pd.concat(parts, ignore_index=True)
+    codes = ["COW", "MAR", "OCCP", "POBP", "RELP", "RAC1P", "SEX"]
+    frame[codes] = frame[codes].astype(int).astype("category")
+    return Dataset(
+        name="acs",
+        frame=frame,
+        target="PINCP",
+        sensitive="SEX",
+        positive=1,
+        fidelity_column="AGEP",
+        first_test_row=len(parts[0]),
+        credit="US Census Bureau, as Folktables' ACSIncome (Ding et al. 2021); files from Aequitas",
     )
 
 

@@ -6,10 +6,10 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from funck_tf.data.messages import listed
-from funck_tf.evaluation.limits import CHANCE_AUC
 from funck_tf.evaluation.report import drawing
 from funck_tf.evaluation.report.estimates import Estimate, Estimates
 from funck_tf.evaluation.report.wording import REPRESENTATIONS, decimal, percent
+from funck_tf.options import CHANCE_AUC
 
 MOST_BARS = 10
 

@@ -27,6 +27,11 @@ class Subject:
     seed: int
     latent_space: str | None = None
 
+    @property
+    def covered(self) -> str:
+        """What a model may see for the certificate to hold."""
+        return "the code" if self.released == "code" else "one draw"
+
     def is_about(self, model: Any) -> bool:
         """Whether this very encoder was audited: equal settings don't make equal weights."""
         return self.latent_space == latent_space(model)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from funck_tf.evaluation.evidence import Evidence, Readings
 from funck_tf.evaluation.report.contents import Contents
+from funck_tf.evaluation.report.wording import REPRESENTATIONS
 from funck_tf.probe_names import PROBES
 
 
@@ -30,7 +31,7 @@ class Estimates:
     def representations(self) -> list[str]:
         """From the raw features to the furthest from them."""
         present = set(self.report.table["representation"])
-        return [name for name in ("raw", "mean", "draw", "embedding") if name in present]
+        return [name for name in REPRESENTATIONS if name in present - {"majority"}]
 
     def linear(self, metric: str, *, task: str = "target", of: str | None = None) -> Estimate:
         rows = self._select(self.report.table, task, metric, of)

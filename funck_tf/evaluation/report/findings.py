@@ -20,8 +20,8 @@ Tone = Literal["good", "mixed", "bad", "neutral"]
 
 SYNTHETIC = "Synthetic data: these figures say nothing about real people."
 SEARCH_OUTCOMES: dict[str, tuple[Tone, str]] = {
-    "met": ("good", "The search met its limits, allowing for sampling noise"),
-    "unconfirmed": ("mixed", "The rows are too few to confirm the search's limits"),
+    "met": ("good", "Training met its limits, allowing for sampling noise"),
+    "unconfirmed": ("mixed", "The rows are too few to confirm the limits"),
     "not_met": ("bad", "No encoder met the limits"),
     "learnt_nothing": ("bad", "The chosen encoder learnt nothing about the target"),
 }
@@ -180,7 +180,7 @@ def _parity(figures: Estimates) -> Finding:
 def _certificate(report: Contents) -> Finding:
     bounds, subject = report.certificate, report.subject
     if bounds is None:
-        reason = "It needs a draw from an encoder whose noise is known."
+        reason = "It needs a code, or a draw from an encoder whose noise is known."
         if not subject.held_out:
             reason = (
                 "Training or model selection saw these rows, which may also flatter the figures."
@@ -195,12 +195,13 @@ def _certificate(report: Contents) -> Finding:
     if bounds.margin > bounds.distance:
         cause = "More rows from the smallest groups would tighten it."
     else:
-        cause = "Either the groups differ, or a draw holds too much detail to show that they don't."
+        cause = "Either the groups differ, or z holds too much detail to show that they don't."
     if gap >= 0.99:
         return Finding("neutral", "The certificate guarantees nothing", cause, (), detail)
     evidence = (
-        f"With {percent(bounds.confidence, 0)} confidence, no model that sees only one draw has a "
-        f"parity gap above {points(gap)}, and no attacker a balanced accuracy above "
+        f"With {percent(bounds.confidence, 0)} confidence, no model that sees only "
+        f"{subject.covered} has a parity gap above {points(gap)}, and no attacker a balanced "
+        "accuracy above "
         f"{percent(rounded_up(bounds.attacker_balanced_accuracy_bound))}."
     )
     unseen = "This holds only if neither training nor model selection saw these rows."

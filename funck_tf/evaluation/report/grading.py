@@ -3,8 +3,8 @@
 import math
 from typing import Literal
 
-from funck_tf.evaluation.limits import CHANCE_AUC
 from funck_tf.evaluation.report.estimates import Estimate, Estimates
+from funck_tf.options import CHANCE_AUC
 
 # An attacker counts as having failed below this AUC, if its interval also ends below the next.
 HIDDEN_AUC = 0.55

@@ -6,6 +6,7 @@ REPRESENTATIONS = {
     "raw": "Original columns",
     "mean": "Encoder's mean",
     "draw": "Encoder's draw",
+    "code": "Encoder's code",
     "embedding": "Embedding",
     "majority": "Guessing",
 }

@@ -27,6 +27,7 @@ class Feeder:
     Attributes:
         target: the one that the method predicts, if it does.
         compared_in: where its penalties compare the groups, if they do.
+        keeps_rows: whether it needs all rows at once, so that a stream is read into memory.
     """
 
     preprocessing: Preprocessing
@@ -35,6 +36,7 @@ class Feeder:
     target: Target | None
     compared_in: Strata | None = None
     takes_unlabelled_rows: bool = True
+    keeps_rows: bool = False
 
     def rows(self, data: Any, y: Any = None, sample_weight: Any = None) -> Batch:
         """All the rows of a table, preprocessed."""
@@ -47,20 +49,20 @@ class Feeder:
         if target:
             labels = target.codes(table if y is None else table.with_column(target.name, y))
         ones = np.ones(len(table), np.float32)
-        rows = Batch(*_compact(layer, table), layer.groups_of(table), labels, weights, ones, ones)
+        groups, positions = layer.groups_of(table), np.arange(len(table), dtype=np.int32)
+        rows = Batch(*_compact(layer, table), groups, labels, weights, ones, ones, positions)
         rows = rows._replace(fully_labelled=bool((labels != UNKNOWN).all()))
         return rows if self.takes_unlabelled_rows else _labelled_only(rows, self.method)
 
-    def training_plan(self, *table: Any, batch_size: int | None, shuffle: bool = True) -> BatchPlan:
-        """`table` has the arguments of `rows`."""
-        plan = self.evaluation_plan(*table, batch_size=batch_size)
+    def training_plan(self, rows: Batch, batch_size: int | None, shuffle: bool = True) -> BatchPlan:
+        plan = self.evaluation_plan(rows, batch_size)
         self.check_labels(int((plan.rows.label != UNKNOWN).sum()), len(plan.rows.label))
         return replace(plan, seed=derive_seed(self.seed, "batches") if shuffle else None)
 
-    def evaluation_plan(self, *table: Any, batch_size: int | None) -> BatchPlan:
+    def evaluation_plan(self, rows: Batch, batch_size: int | None) -> BatchPlan:
         size = BATCH_SIZE if batch_size is None else whole_number("batch_size", batch_size)
         # One fixed shuffle: in a table sorted by s, no batch would hold two groups to compare.
-        return BatchPlan(self.rows(*table), size, 0, self.compared_in)
+        return BatchPlan(rows, size, 0, self.compared_in)
 
     def class_weighted(self, rows: Batch, class_weight: ClassWeight) -> Batch:
         if not (class_weight and self.target):

@@ -76,13 +76,32 @@ def stream_batches(
             weight *= tf.gather(by_class, labels % len(by_class))
         if not feeder.takes_unlabelled_rows:
             present = tf.cast(labels != UNKNOWN, tf.float32)
-        return Batch(numbers, codes, groups, labels, weight, present, present).arrays
+        positions = tf.range(tf.size(groups))
+        return Batch(numbers, codes, groups, labels, weight, present, present, positions).arrays
 
     names = [*(column.name for column in schema.features), *schema.sensitive.names]
     if target and not (isinstance(stream.element_spec, tuple) and len(stream.element_spec) > 1):
         names.append(target.name)
     spelt = {name: _own_name(stream, name) for name in names}
     return _batched(schema, stream, batch_size).map(preprocess).prefetch(2)
+
+
+def all_rows(feeder: Feeder, data: Any, y: Any, sample_weight: Any) -> Batch:
+    """The rows of a table or of a stream, preprocessed and in memory."""
+    if not is_stream(data):
+        return feeder.rows(data, y, sample_weight)
+    if data.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise FunckError(
+            f"{feeder.method} reads all its rows at once, and this tf.data dataset has no end. "
+            "Leave out repeat()."
+        )
+    batches = list(stream_batches(feeder, data, None).as_numpy_iterator())
+    if not batches:
+        raise FunckError(EMPTY_STREAM)
+    rows = Batch._make([*map(np.concatenate, zip(*batches, strict=True)), False])
+    unknown, count = int((rows.group == UNKNOWN).sum()), len(rows.group)
+    feeder.preprocessing.schema.sensitive.notify_of_unknown_groups(unknown, count)
+    return rows._replace(position=np.arange(count, dtype=np.int32))
 
 
 def _stream_table(schema: Schema, stream: tf.data.Dataset) -> Table:

@@ -96,12 +96,16 @@ class Trainer:
         if streams.is_stream(x):
             split = validation_split or None
             _refuse_with_stream(y=y, sample_weight=sample_weight, validation_split=split)
+        if streams.is_stream(x) and not feeder.keeps_rows:
             source = streams.stream_batches(feeder, x, batch_size, class_weight)
             callbacks.insert(0, streams.StreamCheck(feeder))
         else:
-            plan = feeder.training_plan(x, y, sample_weight, batch_size=batch_size, shuffle=shuffle)
+            plan = feeder.training_plan(
+                streams.all_rows(feeder, x, y, sample_weight), batch_size, shuffle
+            )
             if validation_split and validation is None:
                 plan, validation = _split_off(plan, validation_split)
+            callbacks += model.callbacks_for(plan.rows)
             source = replace(plan, rows=feeder.class_weighted(plan.rows, class_weight))
 
         def validate(epoch: int, listed: Callbacks) -> Logs:
@@ -158,7 +162,7 @@ class Trainer:
 
     def _evaluated(self, x: Any, y: Any, sample_weight: Any, batch_size: int | None) -> Source:
         if not streams.is_stream(x):
-            return self._feeder.evaluation_plan(x, y, sample_weight, batch_size=batch_size)
+            return self._feeder.evaluation_plan(self._feeder.rows(x, y, sample_weight), batch_size)
         _refuse_with_stream(y=y, sample_weight=sample_weight)
         return streams.stream_batches(self._feeder, x, batch_size)
 

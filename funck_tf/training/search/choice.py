@@ -30,9 +30,7 @@ def choose(candidates: list[Candidate], rows: JudgedRows) -> SearchResult:
     notes = []
     if model.predictor and not rows.has_validation_labels:
         notes.append("Validation labels are few, so its AUC counts training labels, and is high.")
-    summary = outcomes.summary(best, judgements, model.schema.sensitive.group_names, notes)
-    limits = best.limits.search_keywords | {"fairness": best.limits.fairness}
-    return SearchResult(model, outcomes.outcome(best), summary, limits, table)
+    return SearchResult.of(model, best, judgements, table, notes)
 
 
 def _weights(model: InvariantModel) -> dict[str, float]:

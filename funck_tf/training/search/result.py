@@ -1,13 +1,16 @@
 """What a search returns."""
 
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from funck_tf.data.messages import notify
+from funck_tf.evaluation import outcomes
 from funck_tf.evaluation.auditing import audit
-from funck_tf.evaluation.outcomes import COLUMNS
+from funck_tf.evaluation.limits import Judgement
 from funck_tf.evaluation.report.findings import SEARCH_OUTCOMES
 from funck_tf.evaluation.report.report import Report
 from funck_tf.formats import plain_json
@@ -36,6 +39,22 @@ class SearchResult:
     limits: dict[str, Any]
     table: pd.DataFrame
 
+    @classmethod
+    def of(
+        cls,
+        model: "InvariantModel",
+        best: Judgement,
+        among: Sequence[Judgement],
+        table: pd.DataFrame,
+        notes: Sequence[str] = (),
+    ) -> "SearchResult":
+        """It warns of any outcome but "met"."""
+        summary = outcomes.summary(best, among, model.schema.sensitive.group_names, notes)
+        limits = best.limits.search_keywords | {"fairness": best.limits.fairness}
+        if (outcome := outcomes.outcome(best)) != "met":
+            notify(f"{SEARCH_OUTCOMES[outcome][1]}. {summary}")
+        return cls(model, outcome, summary, limits, table)
+
     def audit(self, data: Any, **options: Any) -> Report:
         """`funck.audit` of the model, with the search's frontier. Pass rows that it never saw."""
         return audit(self.model, data, **options).annotate(search=self._record())
@@ -47,7 +66,7 @@ class SearchResult:
         return frontier_chart(self._record())
 
     def _record(self) -> dict[str, Any]:
-        figures = [*COLUMNS, "meets_limits", "chosen"]
+        figures = [*outcomes.COLUMNS, "meets_limits", "chosen"]
         settings = self.table.drop(columns=figures).to_dict("records")
         rows = self.table[figures].to_dict("records")
         candidates = [{"settings": own, **row} for own, row in zip(settings, rows, strict=True)]

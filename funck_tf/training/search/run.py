@@ -11,12 +11,10 @@ from tqdm import tqdm
 from funck_tf import options
 from funck_tf.data.batches import BatchPlan, label_boost
 from funck_tf.data.matching import UNKNOWN
-from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema, require_schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import MAX_ATTACKER_AUC, MAX_GAP, Limits
-from funck_tf.evaluation.report.findings import SEARCH_OUTCOMES
 from funck_tf.models import CPF, InvariantModel, method_class
 from funck_tf.models.fit import streams
 from funck_tf.training import threads
@@ -88,7 +86,7 @@ def search(
     boost = label_boost(labels, len(table) - labels, size)
     blueprint = Blueprint(chosen, schema, labels, boost, bool(min_fidelity) or not target, settings)
     template = blueprint.build(blueprint.blends[0], blueprint.first_window, 1)
-    plan = template.feeder.training_plan(table, batch_size=size)
+    plan = template.feeder.training_plan(template.feeder.rows(table), size)
     rows = JudgedRows(template, plan.rows, template.feeder.rows(validation))
     rate = options.weight("learning_rate", learning_rate, above=0)
     tracks = _Tracks(
@@ -98,10 +96,7 @@ def search(
         options.whole_number("epochs", epochs),
         optimizer.from_config(optimizer.get_config() | {"learning_rate": rate}),
     )
-    result = choose(tracks.run(verbose), rows)
-    if result.outcome != "met":
-        notify(f"{SEARCH_OUTCOMES[result.outcome][1]}. {result.summary}")
-    return result
+    return choose(tracks.run(verbose), rows)
 
 
 @dataclass(frozen=True)

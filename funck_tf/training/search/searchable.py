@@ -27,6 +27,8 @@ def check_request(limits: Limits, class_name: str | None, settings: Iterable[Any
             raise FunckError(f"A search can't stack your own {name}. Set hidden_units instead.")
     if class_name is None:
         return
+    if class_name == "Codebook":
+        raise FunckError("A Codebook needs no search. Give it max_gap, and call its fit.")
     if class_name not in WEIGHT_RANGES or not is_searchable(class_name):
         raise FunckError(f"A search can't tune {class_name}. Leave the method out, or use cpfsi.")
     if limits.min_fidelity and "alpha" not in WEIGHT_RANGES[class_name]:

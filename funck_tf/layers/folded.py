@@ -1,0 +1,88 @@
+"""Classifiers that are cross-fitted as one stack."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from funck_tf.layers.noise import derive_seed, scramble
+
+FOLDS = 5
+# Weights are stored this much smaller, so that Keras's default learning rates suit them.
+_GAIN = 2.0
+# The precision of a Normal prior on each weight.
+_SHRINKAGE = 5.0
+_IMPOSSIBLE = -1e9
+
+
+def fold_of(positions: Any) -> tf.Tensor:
+    """The classifier that is not trained on each row, from the row's position in its table."""
+    return tf.cast(scramble(tf.cast(positions, tf.uint32)) % FOLDS, tf.int32)
+
+
+class FoldedClassifier(keras.layers.Layer):
+    """Five classifiers, each a ReLU layer beside a linear one. Each leaves one fold of rows out.
+
+    They compute in the type of their input.
+    """
+
+    def __init__(self, input_width: int, units: int, classes: int, *, seed: int, name: str) -> None:
+        super().__init__(name=name, autocast=False)
+        self.units, self.classes = units, classes
+
+        def weight(label: str, shape: tuple[int, ...], spread: float) -> keras.Variable:
+            start = keras.initializers.RandomNormal(0, spread, derive_seed(seed, f"{name}/{label}"))
+            return self.add_weight(shape, start if spread else "zeros", name=label)
+
+        self.hidden = weight("hidden", (input_width, FOLDS * units), input_width**-0.5 / _GAIN)
+        self.hidden_bias = weight("hidden_bias", (FOLDS * units,), 0)
+        self.head = weight("head", (FOLDS, units, classes), 0.3 * units**-0.5 / _GAIN)
+        self.linear = weight("linear", (input_width, FOLDS * classes), 0)
+        self.bias = weight("bias", (FOLDS, classes), 0)
+        self.examples = self.add_weight((), "ones", trainable=False, name="examples")
+        # Added to the logits of `chances`, where the examples' classes aren't as common as others'.
+        self.shift = self.add_weight((classes,), "zeros", trainable=False, name="shift")
+        self.built = True
+
+    def adapt(self, counts: np.ndarray) -> None:
+        """Start from each class's share of the training rows that tell it."""
+        self.examples.assign(max(counts.sum(), 1))
+        self.bias.assign(np.tile(np.log(counts + 0.5), (FOLDS, 1)) / _GAIN)
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        """Logits of shape (rows, folds, classes)."""
+        hidden, hidden_bias, head, linear, bias = (
+            _GAIN * tf.cast(weight, x.dtype)
+            for weight in (self.hidden, self.hidden_bias, self.head, self.linear, self.bias)
+        )
+        active = tf.reshape(tf.nn.relu(x @ hidden + hidden_bias), [-1, FOLDS, self.units])
+        direct = tf.reshape(x @ linear, [-1, FOLDS, self.classes])
+        return tf.einsum("rfu,fuc->rfc", active, head) + direct + bias
+
+    def chances(self, x: tf.Tensor, folds: tf.Tensor | None = None) -> tf.Tensor:
+        """The classifiers' mean probabilities, or those of `folds` where that isn't negative."""
+        each = tf.nn.softmax(self.call(x) + tf.cast(self.shift, x.dtype))
+        mean = tf.reduce_mean(each, axis=1)
+        if folds is None:
+            return mean
+        own = tf.gather(each, tf.maximum(folds, 0), batch_dims=1)
+        return tf.where(folds[:, None] < 0, mean, own)
+
+    def surprise(self, x: tf.Tensor, possible: tf.Tensor, folds: tf.Tensor | None) -> tf.Tensor:
+        """-log P(one of the `possible` classes) for each row, by classifiers that never saw it.
+
+        Given `folds`, its gradient is that of the four others' loss, with a penalty on their
+        weights that fades as examples grow. So training logs a cross-validated loss.
+        """
+        logs = tf.nn.log_softmax(self.call(x))
+        each = tf.reduce_logsumexp(tf.where(possible[:, None], logs, _IMPOSSIBLE), axis=-1)
+        if folds is None:
+            return np.log(FOLDS) - tf.reduce_logsumexp(each, axis=1)
+        left_out = tf.one_hot(folds, FOLDS)
+        tested = -tf.reduce_sum(each * left_out, axis=1)
+        size = tf.nn.l2_loss(self.hidden) + tf.nn.l2_loss(self.head) + tf.nn.l2_loss(self.linear)
+        is_example = 1 - tf.cast(tf.reduce_all(possible, axis=1), tf.float32)
+        trained = -tf.reduce_sum(each * (1 - left_out), axis=1)
+        trained += is_example * _SHRINKAGE * _GAIN**2 * size / self.examples
+        return trained + tf.stop_gradient(tested - trained)

@@ -1,0 +1,1 @@
+"""The Codebook: heads that are trained, and prices that are solved for."""

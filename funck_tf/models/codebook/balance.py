@@ -1,0 +1,129 @@
+"""How differently the groups get the codes, estimated from rows whose group may be unknown."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from funck_tf.data.matching import UNKNOWN
+from funck_tf.models.codebook.utilities import decisions_of
+
+# The slack is at least this many standard errors: less can't be told from none.
+_LEAST_SLACK = 0.25
+_MOST_STRETCH = 3
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Training rows, as the constraint sees them. A cell is one group within one stratum.
+
+    Attributes:
+        chances: P(cell | x) for each row, from a head that wasn't trained on it.
+        cells: each row's true cell, or UNKNOWN.
+        weights: they sum to 1.
+        variance: that of one row's decision, which sets the sampling noise of a gap.
+    """
+
+    chances: np.ndarray
+    cells: np.ndarray
+    weights: np.ndarray
+    group_count: int
+    variance: float
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The effective number of rows known to be in each cell."""
+        known, count = self.cells != UNKNOWN, self.chances.shape[1]
+        first, second = (
+            np.bincount(self.cells[known], self.weights[known] ** n, count) for n in (1, 2)
+        )
+        return first**2 / np.maximum(second, _TINY**2)
+
+    @cached_property
+    def contrast(self) -> np.ndarray:
+        """`chances @ contrast` is a(x), and E[a(x) q(k | x)] = P(k | cell) - P(k | stratum)."""
+        shares = np.maximum(self.weights @ self.chances, _TINY)
+        contrast = np.diag(1 / shares) - self._same_stratum / (self._same_stratum @ shares)
+        return contrast * self._is_compared
+
+    @cached_property
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first and the second of each two cells that are compared."""
+        is_compared = self._same_stratum * self._is_compared * self._is_compared[:, None]
+        first, second = np.nonzero(np.triu(is_compared, 1))
+        return first, second
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """The standard error of each pair's gap in decisions."""
+        first, second = (1 / self.sizes[cells] for cells in self.pairs)
+        return np.sqrt(self.variance * (first + second))
+
+    def slack(self, limit: float) -> np.ndarray:
+        """How far apart each pair may be here. New rows differ by about a standard error."""
+        return np.maximum(limit - self.errors, _LEAST_SLACK * self.errors)
+
+    def distances(self, differences: np.ndarray) -> np.ndarray:
+        """Each pair's total variation. Leading axes of `differences` are kept."""
+        first, second = (differences[..., cells, :] for cells in self.pairs)
+        return np.abs(first - second).sum(axis=-1) / 2
+
+    def targets(self, differences: np.ndarray, limit: float) -> np.ndarray:
+        """The distance from its stratum at which each cell would just use its pairs' slack."""
+        (first, second), own = self.pairs, np.abs(differences).sum(axis=1) / 2
+        stretch = self.slack(limit) / np.maximum(self.distances(differences), _TINY)
+        targets = np.ones(len(own))
+        for cells, others in ((first, second), (second, first)):
+            # Of two cells that are too far apart, the further one gives way.
+            gives = own[cells] / np.maximum(np.maximum(own[cells], own[others]), _TINY)
+            gives = np.maximum(gives, stretch > 1) if self.group_count > 2 else 1
+            np.minimum.at(targets, cells, own[cells] * np.minimum(stretch, _MOST_STRETCH) ** gives)
+        return targets
+
+    def differences(self, codes: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """P(k | cell) - P(k | stratum), of shape (cells, codes).
+
+        The head's own estimate is corrected by its errors on the rows of known cell. Errors that
+        go with the codes' centres or decisions count in full. The others count as
+        far as they exceed noise, which no price could remove.
+        """
+        rows = np.arange(len(codes))
+        members = sparse.csr_array((self.weights, (codes, rows)), (len(centres), len(rows)))
+        expected, missed, noise = (
+            (members @ part).T for part in (self.chances, self._missed, self._missed_variance)
+        )
+        shares = expected.sum(axis=0)
+        root = np.sqrt(np.maximum(shares, _TINY))
+        basis = np.column_stack([centres, decisions_of(centres)]) * root[:, None]
+        smooth = (missed / root) @ basis @ np.linalg.pinv(basis, 1e-6) * root
+        rough, free = missed - smooth, (shares > 0).sum() - np.linalg.matrix_rank(basis, rtol=1e-6)
+        evidence = (np.square(rough) / np.maximum(noise, _TINY**2)).sum(axis=1, keepdims=True)
+        trust = np.maximum(1 - free / np.maximum(evidence, _TINY), 0)
+        joint = np.maximum(expected + smooth + trust * rough, 0)
+        own, stratum = (
+            part / np.maximum(part.sum(axis=1, keepdims=True), _TINY)
+            for part in (joint, self._same_stratum @ joint)
+        )
+        return (own - stratum) * self._is_compared[:, None]
+
+    @cached_property
+    def _same_stratum(self) -> np.ndarray:
+        strata = np.arange(self.chances.shape[1]) // self.group_count
+        return (strata[:, None] == strata).astype(float)
+
+    @cached_property
+    def _is_compared(self) -> np.ndarray:
+        return (self.sizes > 0) & (self._same_stratum @ (self.sizes > 0) > 1)
+
+    @cached_property
+    def _missed(self) -> np.ndarray:
+        """The head's error on each row of known cell, scaled to stand for all rows."""
+        known = self.cells != UNKNOWN
+        observed = self.cells[:, None] == np.arange(self.chances.shape[1])
+        return (observed - self.chances) * known[:, None] / max(self.weights[known].sum(), _TINY)
+
+    @cached_property
+    def _missed_variance(self) -> np.ndarray:
+        return np.square(self._missed) * self.weights[:, None]

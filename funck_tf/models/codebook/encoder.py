@@ -1,0 +1,77 @@
+"""From a preprocessed row to its code."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from funck_tf.layers.distributions import tfd
+from funck_tf.layers.embeddings import NumberEmbedding
+from funck_tf.layers.folded import FoldedClassifier
+from funck_tf.layers.layout import FeatureLayout
+from funck_tf.models.codebook.solver import UNUSED, Solution
+
+
+class CodeEncoder(keras.layers.Layer):
+    """Two heads, and the tariff that turns their probabilities into one of `codes` codes."""
+
+    def __init__(
+        self, layout: FeatureLayout, classes: int, cells: int, codes: int, units: int, seed: int
+    ) -> None:
+        super().__init__(name="encoder", autocast=False)
+        self.embedding = NumberEmbedding.sized_for(layout, name="embedding")
+        width = layout.input_width + self.embedding.steps
+        self.class_head = FoldedClassifier(width, units, classes, seed=seed, name="class_head")
+        self.cell_head = FoldedClassifier(width, units, cells, seed=seed, name="cell_head")
+        shape = (classes + cells + 1, codes)
+        self.tariff = self.add_weight(shape, "zeros", "float64", trainable=False, name="tariff")
+        # For each column of the tariff, its code and that code's centre.
+        self.codes = self.add_weight((codes,), "zeros", "int32", trainable=False, name="codes")
+        self.centres = self.add_weight((codes, classes), "zeros", trainable=False, name="centres")
+        self.built = True
+
+    @property
+    def distinct_centres(self) -> np.ndarray:
+        """A row for each code."""
+        return self.centres.numpy()[np.unique(self.codes.numpy(), return_index=True)[1]]
+
+    @property
+    def code_count(self) -> int:
+        return len(self.distinct_centres)
+
+    def distribution(self, x: tf.Tensor) -> tfd.Categorical:
+        """q(k | x), up to a temperature. Only its mode is released.
+
+        In float32, a sum's rounding changes with the batch, and moves about one row in a million
+        to another code. In float64 that takes a tie to 15 digits.
+        """
+        return tfd.Categorical(self.signals(tf.cast(x, tf.float64)) @ self.tariff)
+
+    def signals(self, x: tf.Tensor) -> tf.Tensor:
+        """What the tariff is applied to. It reveals far more than a code, so it stays inside."""
+        x = self.embedding.call(x)
+        parts = [self.class_head.chances(x), self.cell_head.chances(x), tf.ones_like(x[:, :1])]
+        return tf.concat(parts, axis=1)
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        """The centre of each row's code."""
+        return tf.gather(self.centres, self.distribution(x).mode())
+
+    def code_of(self, z: tf.Tensor) -> tf.Tensor:
+        """The code of each centre. Found from z, it can't say more than z does."""
+        is_own = tf.reduce_all(z[:, None] == self.centres, axis=-1)
+        return tf.reduce_max(tf.where(is_own, self.codes, 0), axis=1)
+
+    def adopt(self, solution: Solution, ranked_by: int) -> None:
+        """Number the codes that some row has, from the least chance of class `ranked_by` up."""
+        shares, tariff = solution.shares[solution.codes], solution.tariff.copy()
+        tariff[-1, shares == 0] = UNUSED
+        centres = solution.centres[np.where(shares > 0, solution.codes, solution.shares.argmax())]
+        keys = np.column_stack([centres[:, ranked_by], centres]).astype(np.float32)
+        codes = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        # Spare columns repeat the last, and no row takes them.
+        columns = np.minimum(np.arange(self.codes.shape[0]), len(codes) - 1)
+        tariff = tariff[:, columns]
+        tariff[-1, len(codes) :] = UNUSED
+        self.tariff.assign(tariff)
+        self.codes.assign(codes[columns])
+        self.centres.assign(centres[columns])

@@ -1,0 +1,219 @@
+"""`funck.Codebook`."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, final
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from funck_tf.data.batches import Batch
+from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.messages import listed
+from funck_tf.data.schema import Schema
+from funck_tf.errors import FunckError
+from funck_tf.layers.distributions import tfd
+from funck_tf.layers.folded import fold_of
+from funck_tf.layers.noise import Noise, derive_seed
+from funck_tf.models.base import InvariantModel, Reader
+from funck_tf.models.codebook.balance import Balance
+from funck_tf.models.codebook.description import described
+from funck_tf.models.codebook.encoder import CodeEncoder
+from funck_tf.models.codebook.keeper import BestHeads
+from funck_tf.models.codebook.notices import notify_of_doubts
+from funck_tf.models.codebook.readings import class_shift, in_parts, unseen_chances
+from funck_tf.models.codebook.solver import Solution, Solver
+from funck_tf.models.fit import streams
+from funck_tf.models.objective import Terms
+from funck_tf.options import CodebookOptions
+from funck_tf.release import Code
+
+_LEAST_VARIANCE = 1e-3
+
+
+@final
+@keras.saving.register_keras_serializable("funck_tf")
+class Codebook(InvariantModel):
+    """Releases one of a few codes, which all groups get about equally often.
+
+    `fit` trains two heads, of the target and of the group, and then solves for the most useful
+    codes within `max_gap`. A row always gets the same code, and needs neither s nor y for it.
+    z is the code's centre: the probability of each class among the rows that have it.
+
+    Args:
+        schema: the columns and their preprocessing, from `Schema.infer` on the training rows.
+        **settings: see `CodebookOptions`.
+    """
+
+    release = Code()
+    decides_in_training = False
+    options: CodebookOptions
+    encoder: CodeEncoder
+    # The last one that this object adopted. Files hold only what serves.
+    solution: Solution
+
+    def __init__(
+        self, schema: Schema, *, name: str | None = None, trainable: bool = True, **settings: Any
+    ) -> None:
+        options = self.checked_options(schema, CodebookOptions, settings)
+        weights = {"prediction": 1.0, "group": 1.0}
+        super().__init__(schema, options, weights, name=name, trainable=trainable, keeps_rows=True)
+        assert schema.target is not None
+        self.target = schema.target
+        self.strata = schema.sensitive.strata(options.fairness, self.target)
+        self.encoder = CodeEncoder(
+            self.preprocessing.layout,
+            self.target.width,
+            self.strata.count * self.strata.group_count,
+            options.code_counts(self.target.width)[-1],
+            options.hidden_units[0],
+            options.seed,
+        )
+        # A centre is already each class's probability.
+        self.predictor = keras.layers.Identity(name="predictor")
+        self.predictor.build(None)
+        # The step after which the prices were solved for. Later steps make them stale.
+        start = keras.initializers.Constant(-1)
+        self.solved_at = self.add_weight((), start, "int64", trainable=False, name="solved_at")
+
+    # Training the heads.
+
+    def terms(self, batch: Batch, noise: Noise, *, training: bool) -> Terms:
+        encoder, x = self.encoder, self._embedded(batch)
+        folds = fold_of(batch.position) if training else None
+        classes, cells = self._possible(batch)
+        # A mixed batch repeats its few labelled rows, which the group's head must not learn twice.
+        counted = batch.first_visit * tf.cast(batch.group >= 0, tf.float32)
+        total = tf.reduce_sum(encoder.cell_head.surprise(x, cells, folds) * batch.weight * counted)
+        group = total / tf.maximum(tf.reduce_sum(counted), 1)
+        return Terms(
+            {"prediction": encoder.class_head.surprise(x, classes, folds)}, {"group": group}, None
+        )
+
+    def callbacks_for(self, rows: Batch) -> list[keras.callbacks.Callback]:
+        self._require_two_groups(rows)
+        if not self.steps_taken.numpy():
+            self._adapt(rows)
+        heads = {"prediction": self.encoder.class_head, "group": self.encoder.cell_head}
+        return [BestHeads(heads, partial(self._solve, rows))]
+
+    def _embedded(self, rows: Batch) -> tf.Tensor:
+        return self.encoder.embedding.call(self.preprocessing.expand(rows.numbers, rows.codes))
+
+    def _possible(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        """Masks of the classes and of the cells that each row may be in, by what is known of it."""
+
+        def among(codes: tf.Tensor, choices: np.ndarray) -> tf.Tensor:
+            return (codes[:, None] == choices.astype(np.int32)) | (codes[:, None] == UNKNOWN)
+
+        by_label = self.strata.by_label
+        strata, groups = np.divmod(
+            np.arange(self.encoder.cell_head.classes), self.strata.group_count
+        )
+        in_stratum = among(tf.gather(by_label, batch.label % len(by_label)), strata)
+        return among(batch.label, np.arange(self.target.width)), in_stratum & among(
+            batch.group, groups
+        )
+
+    def _adapt(self, rows: Batch) -> None:
+        encoder, layout = self.encoder, self.preprocessing.layout
+        cells = self.strata.cells(rows.label, rows.group)
+        for head, codes in ((encoder.class_head, rows.label), (encoder.cell_head, cells)):
+            head.adapt(np.bincount(codes[codes != UNKNOWN], minlength=head.classes))
+        some = rows.take(encoder.embedding.sample_of(len(rows.label), layout))
+        numbers = self.preprocessing.expand(some.numbers, some.codes)[:, : layout.number_width]
+        encoder.embedding.adapt(numbers.numpy(), [some.label, some.group])
+
+    def _require_two_groups(self, rows: Batch) -> None:
+        cells = self.strata.cells(rows.label, rows.group)
+        if len(np.unique(rows.group[cells != UNKNOWN])) < 2:
+            raise FunckError(
+                f"A Codebook makes groups of {listed(self.schema.sensitive.names)} alike, and "
+                "these rows show fewer than two. Fill it in for some rows of each group."
+            )
+
+    # Solving for the codes.
+
+    def solve(self, data: Any, *, max_gap: float | None = None, sample_weight: Any = None) -> None:
+        """Solve for the codes again, as `fit` does last. It takes seconds, and trains nothing.
+
+        Args:
+            data: the rows that `fit` was given, in their order, or rows that it never saw.
+            max_gap: a new limit, which replaces the model's own.
+        """
+        if not self.steps_taken.numpy():
+            raise FunckError("This Codebook's heads are untrained. Call fit, which also solves.")
+        rows = streams.all_rows(self.feeder, data, None, sample_weight)
+        self._require_two_groups(rows)
+        if max_gap is not None:
+            self.options = replace(self.options, max_gap=max_gap)
+        self._solve(rows)
+
+    def solver_for(self, rows: Batch) -> Solver:
+        """The problem that these training rows pose, by heads that weren't trained on each."""
+        head = self.encoder.class_head
+        head.shift.assign(np.zeros(head.classes))
+        kept, chances = unseen_chances(self.encoder, rows, self._embedded)
+        if (shift := class_shift(kept, rows.label)) is not None:
+            head.shift.assign(np.log(shift))
+            kept = unseen_chances(self.encoder, rows, self._embedded)[0]
+        weights = rows.weight / rows.weight.sum(dtype=float)
+        cells, rate = self.strata.cells(rows.label, rows.group), (weights @ kept).max()
+        variance = max(rate * (1 - rate), _LEAST_VARIANCE)
+        balance = Balance(chances, cells, weights, self.strata.group_count, variance)
+        return Solver(kept, balance, derive_seed(self.options.seed, "codes"))
+
+    def signals_of(self, rows: Batch) -> np.ndarray:
+        """`Solver.signals`, for rows that training never saw."""
+        parts = (part for _, part in in_parts(rows, self.encoder))
+        expand = self.preprocessing.expand
+        return np.vstack([self.encoder.signals(expand(p.numbers, p.codes)) for p in parts])
+
+    def adopt(self, solution: Solution) -> None:
+        self.encoder.adopt(solution, self.target.positive)
+        self.solved_at.assign(self.steps_taken)
+        # Keras would take the tuple apart, looking for layers.
+        object.__setattr__(self, "solution", solution)
+
+    def _solve(self, rows: Batch) -> None:
+        solver, limit = self.solver_for(rows), self.options.distance_limit
+        self.adopt(solver.best(limit, self.options.code_counts(self.target.width)))
+        notify_of_doubts(self.schema, solver.balance, self.solution, limit)
+
+    # Using a solved model.
+
+    @property
+    def latent_dim(self) -> int:
+        return self.target.width
+
+    def posterior_of(self, x: tf.Tensor, s: tf.Tensor | None) -> tfd.Distribution:
+        with tf.init_scope():
+            if self.solved_at.numpy() != self.steps_taken.numpy():
+                raise FunckError(
+                    "This Codebook has no codes for its heads yet. Call fit. If training was "
+                    "interrupted, or this is a checkpoint from it, call model.solve(train)."
+                )
+        return self.release.posterior(self.encoder.call(x), None)
+
+    def answers(self, z: Any, s: tf.Tensor) -> tf.Tensor:
+        return tf.convert_to_tensor(z)
+
+    def readers(self) -> dict[str, Reader]:
+        return {"assign": lambda z: {"code": self.encoder.code_of(z)}}
+
+    def assign(self, data: Any) -> np.ndarray:
+        """Each row's code: 0 for the least chance of the positive class, and upwards from there."""
+        return self.encoder.code_of(self.posterior(data).mean()).numpy()
+
+    def describe_codes(self, data: Any) -> pd.DataFrame:
+        """A row for each code: its share of each group of `data`, its outcome and typical row."""
+        table = streams.table_of(self.schema, data)
+        return described(self.schema, table, self.assign(table), self.encoder.distinct_centres)
+
+    def reconstruct(self, *args: Any, **kwargs: Any) -> None:
+        """As for any model without a decoder, this and `generate` raise."""
+        self.require(self.decoder, "decoder", "alpha")
+
+    generate = reconstruct

@@ -1,0 +1,36 @@
+"""What a user must know of a solution."""
+
+import numpy as np
+
+from funck_tf.data.messages import listed, notify
+from funck_tf.data.schema import Schema
+from funck_tf.models.codebook.balance import Balance
+from funck_tf.models.codebook.solver import Solution
+
+# With no slack asked for, a group is called small only if its noise is above this.
+_NOISE_WORTH_TELLING = 0.01
+_CLEAR_EXCESS = 2
+
+
+def notify_of_doubts(schema: Schema, balance: Balance, solution: Solution, limit: float) -> None:
+    names = np.resize(schema.sensitive.group_names, len(balance.sizes))
+    noise = np.sqrt(balance.variance / np.maximum(balance.sizes, 1))
+    if len(small := np.flatnonzero(noise > max(limit, _NOISE_WORTH_TELLING))):
+        notify(
+            f"Too few training rows to hold a gap of {limit:.2g} for "
+            f"{listed(list(dict.fromkeys(names[small])))}: with {balance.sizes[small].min():,.0f} "
+            f"rows, chance alone makes one of about {noise.max():.2f}. Give small groups more "
+            "rows, merge them, or rely on an audit of more rows."
+        )
+    distances = balance.distances(solution.differences)
+    if len(distances) and (excess := (distances - limit) / balance.errors).max() > _CLEAR_EXCESS:
+        pair = [names[cells[excess.argmax()]] for cells in balance.pairs]
+        notify(
+            f"The codes of {listed(pair)} still differ by about {distances[excess.argmax()]:.2f}, "
+            f"and the limit is {limit:.2g}. Audit the model before you use it."
+        )
+    if (solution.shares > 0).sum() == 1:
+        notify(
+            "Every row gets the same code, so z says nothing. Raise max_gap, or add features that "
+            "predict the target."
+        )
