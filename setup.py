@@ -46,7 +46,7 @@ setup(
     ],
     extras_require={
         "excel": ["openpyxl>=3.1"],
-        "peers": ["concept-erasure", "fairlearn>=0.13"],
+        "peers": ["concept-erasure", "fairlearn>=0.13", "oxonfair>=0.3"],
         "ray": ["ray>=2.40"],
         "dev": [
             "fairlearn>=0.13",

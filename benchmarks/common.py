@@ -33,8 +33,11 @@ def print_table(title: str, rows: Iterable[Mapping[str, object]], digits: int = 
     print("\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines), flush=True)
 
 
-def table_split(name: str, seed: int = 0) -> tuple[funck.Schema, list[pd.DataFrame]]:
+def table_split(
+    name: str, seed: int = 0, sensitive: str | None = None
+) -> tuple[funck.Schema, list[pd.DataFrame]]:
     """A known data set's schema, and its training, validation and test rows."""
     data = funck.datasets.load(name)
     parts = list(data.split(seed=seed))
-    return funck.Schema.infer(parts[0], target=data.target, sensitive=data.sensitive), parts
+    roles = {"target": data.target, "sensitive": sensitive or data.sensitive}
+    return funck.Schema.infer(parts[0], **roles), parts

@@ -1,60 +1,81 @@
-"""The gap search beside its peers, on five test folds: python -m benchmarks.invariance
+"""Our methods beside their peers, on five test folds: python -m benchmarks.invariance
 
 It needs the `peers` extra. Each result is kept under runs/invariance, so a run resumes, and
 several processes can share the work by taking different folds. Delete it after changing the code.
 """
 
 import json
+import warnings
 from argparse import ArgumentParser
-from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+import funck_tf as funck
 from benchmarks.common import RUNS, hardware, print_table
+from benchmarks.invariance import ours, pictures
+from benchmarks.invariance.cases import CASES
 from benchmarks.invariance.folds import Fold
-from benchmarks.invariance.peers import PEERS
-from benchmarks.invariance.picture import draw
-from benchmarks.invariance.searches import REQUESTS, searched
+from benchmarks.invariance.peers import BASELINES, PEERS
 from funck_tf.data.splits import TEST_FOLDS
 from funck_tf.outputs import staged
 
 FOLDER = RUNS / "invariance"
+KINDS = ("baselines", "peers", "search", "codebook")
 
 
-def figures_of(name: str, seed: int, only: str | None) -> list[dict]:
-    ours = {label: partial(searched, request=asked) for label, asked in REQUESTS[name].items()}
-    methods = {None: PEERS | ours, "peers": PEERS, "search": ours}[only]
-    fold, found = Fold.of(name, seed), []
-    for label, method in methods.items():
+def figures_of(name: str, seed: int, kinds: list[str]) -> list[dict]:
+    """A method gives a row for the case's limit, and then one for each other `limit`."""
+    methods = {
+        "baselines": BASELINES,
+        "peers": PEERS if CASES[name].has_peers else {},
+        "search": ours.searches(name),
+        "codebook": {"Codebook": ours.codebook},
+    }
+    fold, found = Fold.of(CASES[name], seed), []
+    for label, method in (item for kind in kinds for item in methods[kind].items()):
         path = FOLDER / name / f"{label} {seed}.json"
         if not path.exists():
-            figures = method(fold)
+            rows = method(fold)
             with staged(path) as draft:
-                draft.write_text(json.dumps(figures))
-        found.append({"data": name, "method": label, **json.loads(path.read_text())})
+                draft.write_text(json.dumps(rows))
+        found += [{"data": name, "method": label, **row} for row in json.loads(path.read_text())]
     return found
+
+
+def means_of(table: pd.DataFrame) -> pd.DataFrame:
+    """Means over folds, and the gap of all folds' decisions together."""
+    keys = ["data", "method", "limit"]
+    folds = table.reindex(columns=table.columns.union(keys, sort=False))
+    folds = folds.groupby(keys, sort=False, dropna=False)
+    totals = folds["chosen and rows"].agg(lambda own: np.sum(own.tolist(), axis=0).tolist())
+    pooled = [np.ptp(np.divide(*total)) for total in totals]
+    return folds.mean(numeric_only=True).assign(**{"pooled gap": pooled}).reset_index()
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--data", nargs="+", choices=REQUESTS, default=list(REQUESTS))
+    parser.add_argument("--data", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--folds", nargs="+", type=int, default=range(TEST_FOLDS))
-    parser.add_argument("--only", choices=("peers", "search"))
-    parser.add_argument("--picture", type=Path, help="a .png file for accuracy against leakage")
+    parser.add_argument("--only", nargs="+", choices=KINDS, default=KINDS)
+    parser.add_argument("--pictures", type=Path, help="a folder for frontiers.png and leakage.png")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", funck.FunckWarning)
     table = pd.DataFrame(
         row
         for name in arguments.data
         for seed in arguments.folds
+        if seed < CASES[name].folds
         for row in figures_of(name, seed, arguments.only)
     )
     print(f"{hardware()}; means over {len(arguments.folds)} folds")
-    means = table.groupby(["data", "method"], sort=False, as_index=False).mean()
-    for name, own in means.groupby("data", sort=False):
-        print_table(name, own.drop(columns="data").to_dict("records"), digits=4)
-    if arguments.picture:
-        draw(means).savefig(arguments.picture, dpi=150)
+    means = means_of(table)
+    for name, own in means[means["limit"].isna()].groupby("data", sort=False):
+        print_table(name, own.drop(columns=["data", "limit"]).to_dict("records"), digits=4)
+    if arguments.pictures:
+        pictures.frontiers(means).savefig(arguments.pictures / "frontiers.png", dpi=150)
+        pictures.leakage(means).savefig(arguments.pictures / "leakage.png", dpi=150)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
 """One test fold of a known data set, and the one way that every method is scored on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import funck_tf as funck
 from benchmarks.common import table_split
+from benchmarks.invariance.cases import Case
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.probes import classify, regress
 from funck_tf.layers.preprocessing import feature_matrix
@@ -15,7 +17,7 @@ from funck_tf.probe_names import PROBES
 
 PROBE_ROWS = 20_000
 
-Figures = dict[str, float]
+Figures = dict[str, Any]
 
 
 class Part(NamedTuple):
@@ -27,6 +29,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Fold:
+    case: Case
     seed: int
     schema: funck.Schema
     train: Part
@@ -34,24 +37,37 @@ class Fold:
     test: Part
 
     @classmethod
-    def of(cls, name: str, seed: int) -> "Fold":
-        schema, frames = table_split(name, seed)
+    def of(cls, case: Case, seed: int) -> "Fold":
+        schema, frames = table_split(case.data, seed, case.sensitive)
 
         def part(frame: pd.DataFrame) -> Part:
             table = schema.table(frame)
             codes = schema.target.codes(table), schema.sensitive.observed_groups(table)[0]
-            return Part(frame, feature_matrix(schema, table).astype(float), *codes)
+            return Part(frame, feature_matrix(schema, table), *codes)
 
-        return cls(seed, schema, *map(part, frames))
+        return cls(case, seed, schema, *map(part, frames))
+
+    @property
+    def given(self) -> list[pd.DataFrame]:
+        """The training and validation rows, as an encoder gets them."""
+        withhold = self.case.withhold or (lambda frame, *_: frame)
+        return [
+            withhold(p.frame, p is self.train, self.seed) for p in (self.train, self.validation)
+        ]
 
     def score_predictions(self, predicted: np.ndarray) -> Figures:
+        _, _, y, s = self.test
+        rates = metrics.event_rates(predicted == self.schema.target.positive, s)
         return {
-            "accuracy": metrics.accuracy(self.test.y, predicted),
-            "gap": metrics.discrimination(predicted, self.test.s),
-            "odds gap": metrics.equalized_odds(self.test.y, predicted, self.test.s),
+            "accuracy": metrics.accuracy(y, predicted),
+            "gap": metrics.discrimination(predicted, s),
+            "odds gap": metrics.equalized_odds(y, predicted, s),
+            "chosen and rows": [part[:, 0].tolist() for part in rates],
         }
 
-    def score_representation(self, of_train: np.ndarray, of_test: np.ndarray) -> Figures:
+    def score_representation(
+        self, of_train: np.ndarray, of_test: np.ndarray, *, attack: bool = True
+    ) -> Figures:
         """Probes are fitted on training rows and scored on test rows.
 
         An encoder may hide s only on the rows that it trained on, so each attacker is also
@@ -60,13 +76,17 @@ class Fold:
         rows = np.random.default_rng(0).permutation(len(of_train))[:PROBE_ROWS]
         z, train, test = of_train[rows], self.train, self.test
         task = classify("linear", of_test, test.y, train=(z, train.y[rows]))
+        figures = self.score_predictions(task.predicted) | {"AUC": task.pooled()["auc"]}
+        if not attack:
+            return figures
+        some = np.random.default_rng(0).permutation(len(of_test))[:PROBE_ROWS]
         attackers = [
-            classify(probe, of_test, test.s, train=fitted_on).pooled()["auc"]
+            classify(probe, of_test[some], test.s[some], train=fitted_on).pooled()["auc"]
             for probe in PROBES
             for fitted_on in ((z, train.s[rows]), None)
         ]
-        rebuilt = regress("linear", of_test, test.x, train=(z, train.x[rows]))
-        return self.score_predictions(task.predicted) | {
-            "attacker": max(attackers),
-            "R2": rebuilt.pooled()["r2"],
-        }
+        rebuilt = regress("linear", of_test[some], test.x[some], train=(z, train.x[rows]))
+        return figures | {"attacker": max(attackers), "R2": rebuilt.pooled()["r2"]}
+
+
+Method = Callable[[Fold], list[Figures]]

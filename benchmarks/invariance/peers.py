@@ -9,56 +9,91 @@ from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.invariance.folds import Figures, Fold
+from benchmarks.invariance.cases import FRONTIER
+from benchmarks.invariance.folds import Figures, Fold, Method
 from benchmarks.prototypes import prototype_learner
 
 
-def majority(fold: Fold) -> Figures:
-    return fold.score_predictions(np.full(len(fold.test.y), np.bincount(fold.train.y).argmax()))
+def majority(fold: Fold) -> list[Figures]:
+    return [fold.score_predictions(np.full(len(fold.test.y), np.bincount(fold.train.y).argmax()))]
 
 
-def raw(fold: Fold) -> Figures:
-    return fold.score_representation(fold.train.x, fold.test.x)
+def raw(fold: Fold) -> list[Figures]:
+    return [fold.score_representation(fold.train.x, fold.test.x)]
 
 
-def exponentiated_gradient(fold: Fold) -> Figures:
+def _at_each_limit(fold: Fold, predict: Callable[[float], np.ndarray]) -> list[Figures]:
+    others = [fold.score_predictions(predict(limit)) | {"limit": limit} for limit in FRONTIER]
+    return [fold.score_predictions(predict(fold.case.max_gap)), *others]
+
+
+def exponentiated_gradient(fold: Fold) -> list[Figures]:
     _, x, y, s = fold.train
-    learner = LogisticRegression(solver="newton-cholesky")
-    model = ExponentiatedGradient(learner, DemographicParity()).fit(x, y, sensitive_features=s)
-    return fold.score_predictions(model.predict(fold.test.x, random_state=0))
+
+    def predict(limit: float) -> np.ndarray:
+        # Its bound is on each group's distance from the whole, which is widest for the smallest.
+        parity = DemographicParity(difference_bound=limit * (1 - np.bincount(s).min() / len(s)))
+        model = ExponentiatedGradient(LogisticRegression(solver="newton-cholesky"), parity)
+        model.fit(x.astype(float), y, sensitive_features=s)
+        return model.predict(fold.test.x, random_state=0)
+
+    return _at_each_limit(fold, predict)
 
 
-def threshold_optimizer(fold: Fold) -> Figures:
+def oxonfair(fold: Fold) -> list[Figures]:
+    """Boosting for y and for s. Its thresholds need rows that those never saw, so a fifth of the
+    training rows join the validation rows for them."""
+    from oxonfair import DataDict, FairPredictor, group_metrics
+
+    (_, x, y, s), is_held = fold.train, np.arange(len(fold.train.y)) % 5 == 0
+    task, groups = (
+        HistGradientBoostingClassifier(random_state=0).fit(x[~is_held], codes[~is_held])
+        for codes in (y, s)
+    )
+    x, y, s = (
+        np.concatenate([own[is_held], more])
+        for own, more in zip((x, y, s), fold.validation[1:], strict=True)
+    )
+    model = FairPredictor(task, DataDict(y, x, s), inferred_groups=groups)
+
+    def predict(limit: float) -> np.ndarray:
+        model.fit(group_metrics.accuracy, group_metrics.demographic_parity, limit)
+        return np.asarray(model.predict(fold.test.x))
+
+    return _at_each_limit(fold, predict)
+
+
+def threshold_optimizer(fold: Fold) -> list[Figures]:
     _, x, y, s = fold.train
     model = ThresholdOptimizer(estimator=HistGradientBoostingClassifier(random_state=0))
     model.fit(x, y, sensitive_features=s)
     predicted = model.predict(fold.test.x, sensitive_features=fold.test.s, random_state=0)
-    return fold.score_predictions(predicted)
+    return [fold.score_predictions(predicted)]
 
 
-def correlation_remover(fold: Fold) -> Figures:
+def correlation_remover(fold: Fold) -> list[Figures]:
     train, test = (np.column_stack([part.s, part.x]) for part in (fold.train, fold.test))
     remover = CorrelationRemover(sensitive_feature_ids=[0]).fit(train)
-    return fold.score_representation(remover.transform(train), remover.transform(test))
+    return [fold.score_representation(remover.transform(train), remover.transform(test))]
 
 
-def prototypes(fold: Fold) -> Figures:
+def prototypes(fold: Fold) -> list[Figures]:
     encode = prototype_learner(*fold.train[1:])
-    return fold.score_representation(encode(fold.train.x), encode(fold.test.x))
+    return [fold.score_representation(encode(fold.train.x), encode(fold.test.x))]
 
 
-def leace(fold: Fold) -> Figures:
+def leace(fold: Fold) -> list[Figures]:
     import torch
     from concept_erasure import LeaceEraser
 
-    train, test = torch.from_numpy(fold.train.x), torch.from_numpy(fold.test.x)
+    train, test = (torch.from_numpy(part.x).double() for part in (fold.train, fold.test))
     eraser = LeaceEraser.fit(train, torch.from_numpy(fold.train.s).double())
-    return fold.score_representation(eraser(train).numpy(), eraser(test).numpy())
+    return [fold.score_representation(eraser(train).numpy(), eraser(test).numpy())]
 
 
-PEERS: dict[str, Callable[[Fold], Figures]] = {
-    "Majority class": majority,
-    "Raw features": raw,
+BASELINES: dict[str, Method] = {"Majority class": majority, "Raw features": raw}
+PEERS: dict[str, Method] = {
+    "OxonFair": oxonfair,
     "ExponentiatedGradient": exponentiated_gradient,
     "ThresholdOptimizer (needs s)": threshold_optimizer,
     "CorrelationRemover (needs s)": correlation_remover,

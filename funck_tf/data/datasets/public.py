@@ -17,8 +17,8 @@ _PROPUBLICA = f"{_GITHUB}/propublica/compas-analysis/bafff5da3f2e45eca6c2d5055fa
 _AEQUITAS = f"{_GITHUB}/dssg/aequitas/4dc71c69cdf15f3dfa53638665d722f5f1763bad/datasets/FolkTables"
 
 _ACS_FILES = {
-    "ACSIncome.validation.parquet": "cbe16ab9be0996473f132d3a7fafe456e7db6cb3b63c4d1fcc74e3e92b0bcef2",
-    "ACSIncome.test.parquet": "050a84d27232b70c14992ce996c9cd04fa1c6eccc8e1394760b6de3e01de9fc5",
+    "validation": "cbe16ab9be0996473f132d3a7fafe456e7db6cb3b63c4d1fcc74e3e92b0bcef2",
+    "test": "050a84d27232b70c14992ce996c9cd04fa1c6eccc8e1394760b6de3e01de9fc5",
 }
 _ADULT_FILES = {
     "adult.data": "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
@@ -115,9 +115,8 @@ def compas() -> Dataset:
 
 
 def acs() -> Dataset:
-    parts = [
-        pd.read_parquet(fetch("acs", f"{_AEQUITAS}/{n}", sha)) for n, sha in _ACS_FILES.items()
-    ]
+    urls = {f"{_AEQUITAS}/ACSIncome.{part}.parquet": sha for part, sha in _ACS_FILES.items()}
+    parts = [pd.read_parquet(fetch("acs", url, sha)) for url, sha in urls.items()]
     frame = pd.concat(parts, ignore_index=True)
     codes = ["COW", "MAR", "OCCP", "POBP", "RELP", "RAC1P", "SEX"]
     frame[codes] = frame[codes].astype(int).astype("category")
