@@ -1,6 +1,10 @@
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Tests compile many small programs and run each briefly, so XLA's optimising only costs time.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
+)
 
 import pytest
 
@@ -31,6 +35,15 @@ def trained(synthetic):
     model = funck.CPFSI(schema, alpha=1, beta=16, latent_dim=8)
     model.compile("adam")
     model.fit(train, epochs=20, verbose=0)
+    return model
+
+
+@pytest.fixture(scope="session")
+def codebook(synthetic):
+    """The same, as a Codebook."""
+    model = funck.Codebook(synthetic[3], max_gap=0.03)
+    model.compile("adam")
+    model.fit(synthetic[0], epochs=100, verbose=0)
     return model
 
 

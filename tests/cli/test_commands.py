@@ -148,7 +148,9 @@ def test_a_loss_that_turns_nan_leaves_nothing(people, tmp_path, capsys):
     assert "NaN" in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
-def test_limits_that_nothing_meets_give_the_frontier_and_status_1(people, tmp_path, capsys):
+def test_limits_that_nothing_meets_give_the_frontier_and_status_1(
+    people, tmp_path, capsys, replay_here
+):
     words = ["train", people, *ROLES, "--ignore", "id", "--min-fidelity", 0.999, "--epochs", 3]
     assert run(*words, "--out", tmp_path) == 1
     printed = capsys.readouterr().out
@@ -186,6 +188,8 @@ def test_mistakes_get_one_line_and_status_2_before_tensorflow_loads(model, peopl
         "CFB has no alpha": [*train, *ROLES, "--method", "cfb", "--alpha", 1],
         "limits or weights, not both": [*train, *ROLES, "--max-gap", 0.02, "--beta", 4],
         "0.02 means 2 in 100": [*train, *ROLES, "--max-gap", 2],
+        "Codebook has no alpha": [*train, *ROLES, "--method", "codebook", "--alpha", 1],
+        "Leave --codes out": [*train, *ROLES, "--beta", 4, "--codes", 4],
         "can't tune DANN": [*train, *ROLES, "--method", "dann", "--max-gap", 0.1],
         "Did you mean 'parity'": [*train, *ROLES, "--fairness", "parit"],
         "Did you mean 'sex'": [*train, "--target", "approved", "--sensitive", "sexx"],

@@ -1,4 +1,3 @@
-from argparse import ArgumentParser
 from pathlib import Path
 
 import funck_tf as funck
@@ -6,22 +5,21 @@ from funck_tf.cli import main, train
 
 
 def test_the_demo_shows_its_progress_and_ends_with_an_audit_and_an_export(
-    tmp_path, monkeypatch, capsys
+    tmp_path, monkeypatch, capsys, replay_here
 ):
-    parse = ArgumentParser.parse_args
-
-    def briefly(parser, words):
-        """A given weight leaves nothing to search for."""
-        return parse(parser, words if "demo" in words else [*words, "--beta=4", "--epochs=1"])
-
-    monkeypatch.setattr(ArgumentParser, "parse_args", briefly)
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0
     printed, out = capsys.readouterr(), Path("runs", "demo")
     for words in ("no row is a real person", f"$ funck train synthetic --out={out}", "100%"):
         assert words in printed.err
     assert str(out / "report.html") in printed.out
-    assert funck.Report.load(out / "report.json").subject.rows == 1200
+    report = funck.Report.load(out / "report.json")
+    assert (report.subject.rows, report.subject.released) == (1200, "code")
+    assert report.search["outcome"] == "met"
+    candidates = sorted(report.search["candidates"], key=lambda own: own["settings"]["max_gap"])
+    assert [own["settings"]["max_gap"] for own in candidates if own["chosen"]] == [0.02]
+    assert candidates[-1]["accuracy"] > candidates[0]["accuracy"]
+    assert not candidates[-1]["meets_limits"]
     assert (out / "serving" / "1" / "saved_model.pb").is_file()
 
 

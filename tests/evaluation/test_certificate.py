@@ -1,8 +1,9 @@
+import itertools
 import tracemalloc
 
 import numpy as np
 import pytest
-from scipy.stats import norm
+from scipy.stats import binom, norm
 
 from funck_tf.certificate import certify
 from funck_tf.errors import FunckError
@@ -110,3 +111,39 @@ def test_bad_input_names_its_cause():
         certify(mean, stddev, groups, labels=gappy)
     with pytest.raises(FunckError, match="got 95"):
         certify(mean, stddev, groups, confidence=95)
+
+
+def sampled_codes(rng, shares, sizes):
+    codes = [rng.choice(len(own), size, p=own) for own, size in zip(shares, sizes, strict=True)]
+    return np.concatenate(codes), np.repeat(np.arange(len(sizes)), sizes)
+
+
+@pytest.mark.parametrize(
+    ("shares", "sizes"),
+    [
+        # Two codes leave no upward bias to hide behind.
+        ([[0.4, 0.6], [0.6, 0.4]], [3_000, 6_000]),
+        ([[0.02, 0.98], [0.1, 0.9]], [40, 5_000]),
+        ([[0.3, 0.7], *[[0.5, 0.5]] * 10, [0.7, 0.3]], [300] * 12),
+        (np.random.default_rng(0).dirichlet(np.full(8, 20), 6), [2_000, 900, 400, 200, 90, 40]),
+    ],
+)
+def test_a_bound_from_counts_covers_the_true_distance(shares, sizes):
+    rng, shares = np.random.default_rng(0), np.array(shares)
+    truth = np.abs(shares[:, None] - shares).sum(axis=2).max() / 2
+    found = [certificate.certify_codes(*sampled_codes(rng, shares, sizes)) for _ in range(400)]
+    bounds = np.array([own.parity_gap_bound for own in found])
+    assert (bounds >= truth).mean() >= 0.94
+    assert np.median(bounds) < truth + 3 / np.sqrt(min(sizes))
+
+
+@pytest.mark.parametrize(("fewer", "more"), [(3, 3), (20, 1_000), (300, 400), (3_000, 6_000)])
+def test_the_margin_for_counts_fails_no_more_often_than_it_may(fewer, more):
+    margin = certificate.count_margin(fewer, more, 0.05)
+    hits = np.arange(fewer + 1)
+    for p, q in itertools.product([0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999], repeat=2):
+        # Exactly, the chance that the two rates differ by less than p - q - margin.
+        needed = np.floor(more * (hits / fewer - (p - q) + margin))
+        assert binom.pmf(hits, fewer, p) @ binom.sf(needed, more, q) <= 0.05
+    hoeffding = np.sqrt((1 / fewer + 1 / more) * np.log(20) / 2)
+    assert margin <= hoeffding * (0.75 if fewer > 1_000 else 1 + 1e-9)

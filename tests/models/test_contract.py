@@ -13,6 +13,7 @@ from funck_tf.methods import CLASS_NAMES
 from funck_tf.models import method_class
 
 SMALL = {"latent_dim": 4, "hidden_units": (16,)}
+OWN = {"codebook": {"max_gap": 0.1, "hidden_units": 16}}
 # One worker takes a method's tests, so that it is trained once.
 METHODS = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in CLASS_NAMES]
 
@@ -26,7 +27,7 @@ def rows(synthetic):
 @pytest.fixture(scope="module", params=METHODS)
 def fitted(request, rows):
     train, validation, _, schema = rows
-    model = method_class(request.param)(schema, **SMALL)
+    model = method_class(request.param)(schema, **OWN.get(request.param, SMALL))
     model.compile(keras.optimizers.Adam(0.01))
     history = model.fit(train, validation_data=validation, epochs=6, batch_size=64, verbose=0)
     return model, history.history
@@ -44,7 +45,8 @@ def as_stream(frame, batch_size):
 
 def test_history_has_each_term_and_training_lowers_the_loss(fitted):
     model, history = fitted
-    names = {"loss", *model.term_weights, *(["accuracy", "parity_gap"] if model.predictor else [])}
+    decides = bool(model.predictor) and model.decides_in_training
+    names = {"loss", *model.term_weights, *["accuracy", "parity_gap"] * decides}
     assert set(history) == names | {f"val_{name}" for name in names}
     assert np.isfinite(list(history.values())).all()
     watched = "prediction" if isinstance(model, funck.DANN) else "loss"
@@ -59,6 +61,8 @@ def test_the_logged_loss_is_the_weighted_sum_of_the_logged_terms(fitted):
 
 def test_the_plain_loop_gives_the_compiled_loops_numbers(fitted, rows):
     model, history = fitted
+    if type(model) not in (funck.CPFSI, funck.VFAE, funck.DANN, funck.Codebook):
+        pytest.skip("its terms are among those of CPFSI and DANN")
     plain = type(model).from_config(model.get_config())
     plain.compile(keras.optimizers.Adam(0.01), jit_compile=False)
     assert model.trainer.compiled_steps is not None and plain.trainer.compiled_steps is None
@@ -88,7 +92,10 @@ def test_encode_draws_unless_asked_for_the_mean(fitted, rows):
     model, test = fitted[0], rows[2]
     inputs = test[model.input_names]
     draw, mean = model.encode(inputs, seed=0), model.encode(inputs, mean=True)
-    assert draw.shape == (90, 4) and draw.dtype == np.float32
+    assert (
+        draw.shape == (90, 2 if isinstance(model, funck.Codebook) else 4)
+        and draw.dtype == np.float32
+    )
     np.testing.assert_array_equal(draw, model.encode(inputs, seed=0))
     assert np.allclose(draw, mean) != model.release.is_stochastic
     assert np.allclose(model.predict(inputs), model.predict(inputs)) != model.release.is_stochastic

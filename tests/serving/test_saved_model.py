@@ -8,7 +8,6 @@ import pytest
 import tensorflow as tf
 
 import funck_tf as funck
-from funck_tf.methods import CLASS_NAMES
 from funck_tf.models import method_class
 from funck_tf.serving import session, validation
 from funck_tf.serving.examples import to_examples
@@ -18,6 +17,8 @@ from funck_tf.serving.request import read_feeds
 
 KEY = "a key of the tests, long enough"
 REPEATS = 512
+# Each kind of graph: with and without a predictor, noise and s. test_codes.py has the Codebook.
+METHODS = ["cpfsi", "cpf", "vfae", "dann"]
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::funck_tf.FunckWarning"),
@@ -27,10 +28,10 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def written(synthetic, awkward, tmp_path_factory):
-    """(model, folder, key) by name: every method, and a keyed VFAE on the awkward table."""
+    """(model, folder, key) by name: each kind of method, and a keyed VFAE on the awkward table."""
     keras.utils.set_random_seed(0)  # must not reach the served noise
     root, found = tmp_path_factory.mktemp("written"), {}
-    for method in CLASS_NAMES:
+    for method in METHODS:
         model = method_class(method)(synthetic[3], latent_dim=4)
         model.compile("adam")
         model.optimizer.build(model.trainable_variables)
@@ -60,7 +61,7 @@ def keyed(written, awkward):
         yield model, export, feeds
 
 
-@pytest.mark.parametrize("name", [*CLASS_NAMES, "keyed"])
+@pytest.mark.parametrize("name", [*METHODS, "keyed"])
 def test_a_fresh_process_answers_as_the_model_does(written, replayed, name):
     model, folder, key = written[name]
     assert validation.differences(replayed[name], model, Manifest.load(folder), key=key) == []

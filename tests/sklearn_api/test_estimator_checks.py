@@ -43,6 +43,8 @@ SMALL = {
 }
 ESTIMATORS = [
     kind(mean=mean, **SMALL) for kind in (Transformer, Classifier) for mean in (True, False)
+] + [
+    kind("codebook", max_gap=1, epochs=15, learning_rate=0.05) for kind in (Transformer, Classifier)
 ]
 
 # Left out, since it passes or fails by CPU. test_estimators.py checks it at float32's precision.
@@ -103,25 +105,31 @@ QUICK = {
     "check_methods_sample_order_invariance",
     "check_methods_subset_invariance",
 }
+# A Codebook compiles in each fit.
+QUICK_FOR_CODES = {"check_methods_sample_order_invariance"}
 
 
 def cases():
     run_all = os.environ.get("FUNCK_ALL_SKLEARN_CHECKS") == "1"
     for estimator in ESTIMATORS:
-        name, by_chance = type(estimator).__name__, ROUNDING if estimator.mean else TWO_PREDICTIONS
+        name, output = (
+            type(estimator).__name__,
+            estimator.method or ("mean" if estimator.mean else "draw"),
+        )
+        by_chance = {"mean": ROUNDING, "draw": TWO_PREDICTIONS}.get(output, {})
         checks = [check for _, check in estimator_checks.estimator_checks_generator(estimator)]
-        if estimator.mean:
+        if output != "draw":
             further = FURTHER + FURTHER_FOR_TRANSFORMERS * isinstance(estimator, Transformer)
             checks += [partial(check, name) for check in further]
         for check in checks:
             check_name = check.func.__name__
-            if (run_all or check_name in QUICK) and check_name not in by_chance:
+            quick = QUICK_FOR_CODES if estimator.method else QUICK
+            if (run_all or check_name in quick) and check_name not in by_chance:
                 xfail = pytest.mark.xfail(
-                    not estimator.mean and check_name in TWO_DRAWS,
+                    output == "draw" and check_name in TWO_DRAWS,
                     reason=TWO_DRAWS.get(check_name, ""),
                     raises=AssertionError,
                 )
-                output = "mean" if estimator.mean else "draw"
                 yield pytest.param(
                     estimator, check, marks=xfail, id=f"{name}-{output}-{check_name}"
                 )

@@ -243,6 +243,15 @@ def test_max_gap_runs_the_search_and_keeps_its_result(train):
     np.testing.assert_array_equal(mean_of(loaded, X), mean_of(estimator, X))
 
 
+def test_a_limit_alone_gives_a_codebook_whose_decisions_repeat(train, test):
+    X, y, s = train
+    estimator = InvariantClassifier(max_gap=0.05, random_state=0).fit(X, y, sensitive_features=s)
+    loaded = pickle.loads(pickle.dumps(estimator))
+    assert isinstance(loaded.model_, funck.Codebook) and loaded.search_.outcome == "met"
+    np.testing.assert_array_equal(loaded.predict(test[0]), estimator.predict(test[0]))
+    assert estimator.score(*test[:2]) > 0.7
+
+
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
@@ -251,7 +260,7 @@ def test_max_gap_runs_the_search_and_keeps_its_result(train):
         ({"method": "vfae"}, "reads s after training"),
         ({"method": "cfb", "alpha": 2}, "no setting 'alpha'"),
         ({"max_gap": 0.02, "beta": 2}, "limits or weights, not both"),
-        ({"max_gap": 0.02, "validation_fraction": 0}, "leaves none"),
+        ({"method": "search", "validation_fraction": 0}, "leaves none"),
         ({"validation_fraction": 1}, "validation_fraction must"),
         ({"epochs": 0}, "epochs must"),
         ({"random_state": -1}, "random_state must"),

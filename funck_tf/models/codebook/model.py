@@ -73,7 +73,7 @@ class Codebook(InvariantModel):
         )
         # A centre is already each class's probability.
         self.predictor = keras.layers.Identity(name="predictor")
-        self.predictor.build(None)
+        self.predictor.build((None, self.latent_dim))
         # The step after which the prices were solved for. Later steps make them stale.
         start = keras.initializers.Constant(-1)
         self.solved_at = self.add_weight((), start, "int64", trainable=False, name="solved_at")

@@ -1,0 +1,159 @@
+"""What a Codebook promises beyond the contract of every method."""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import funck_tf as funck
+from funck_tf.evaluation import metrics
+from funck_tf.layers.folded import FoldedClassifier
+
+pytestmark = pytest.mark.xdist_group("codebook")
+
+
+def fitted(schema, train, **settings):
+    model = funck.Codebook(schema, **settings)
+    model.compile(keras.optimizers.Adam(0.003))
+    model.fit(train, epochs=50, verbose=0)
+    return model
+
+
+def gap_of(decisions, groups):
+    return np.ptp(pd.Series(decisions).groupby(np.asarray(groups)).mean())
+
+
+def test_codes_predict_and_hide_what_the_table_gives_away(codebook, synthetic):
+    test = synthetic[2]
+    report = funck.audit(codebook, test)
+    figures = report.headline
+    assert figures["accuracy"] > figures["majority_accuracy"] + 0.15
+    assert figures["parity_gap"] < 0.06 < 0.15 < figures["raw_parity_gap"]
+    assert figures["attacker_auc"] < 0.55 < 0.8 < figures["raw_attacker_auc"]
+    shares = pd.crosstab(codebook.assign(test), test["sex"].to_numpy(), normalize="columns")
+    assert report.certificate.distance == pytest.approx(shares.diff(axis=1).abs().sum().sum() / 2)
+    assert "no model that sees only the code" in " ".join(report.summary().split())
+    assert "draw" not in report.to_html().split("<main>")[1].split("<img")[0]
+
+
+def test_a_row_gets_one_code_whatever_the_options_and_the_batch(codebook, synthetic):
+    rows = synthetic[2].drop(columns=["sex", "approved"]).assign(id=np.arange(1200))
+    z, codes = codebook.encode(rows), codebook.assign(rows)
+    for options in ({"seed": 1}, {"mean": True}, {"id_column": "id", "key": "k" * 20}):
+        np.testing.assert_array_equal(codebook.encode(rows, **options), z)
+    np.testing.assert_array_equal(codebook.encode(rows[::-7]), z[::-7])
+    # Nothing says more than the code.
+    posterior = codebook.posterior(rows)
+    for output in (posterior.sample(), codebook.predict_proba(rows, sensitive="female")):
+        np.testing.assert_array_equal(output, z)
+    assert not posterior.stddev().numpy().any()
+    by_code = pd.DataFrame(z).groupby(codes)
+    assert (by_code.nunique() == 1).all(axis=None) and by_code.first()[1].is_monotonic_increasing
+
+
+def test_describe_codes_gives_each_codes_shares_outcome_and_typical_row(codebook, synthetic):
+    test = synthetic[2]
+    table, codes = codebook.describe_codes(test), codebook.assign(test)
+    last = test[codes == table.index[-1]]
+    row = table.iloc[-1]
+    assert row["rows", ""] == len(last)
+    assert row["share of group", "male"] == (last.sex == "male").sum() / (test.sex == "male").sum()
+    assert row["observed", "yes"] == pytest.approx((last.approved == "yes").mean())
+    assert row["typical", "age"] == last.age.quantile(0.5, "lower")
+    assert row["typical", "occupation"] == last.occupation.mode()[0]
+    assert (table["predicted", "yes"] - table["observed", "yes"]).abs().mean() < 0.06
+    bare = codebook.describe_codes(test.drop(columns=["sex", "approved"]).head(2))
+    assert len(bare) == len(table) and set(bare.columns.levels[0]) == {
+        "rows",
+        "predicted",
+        "typical",
+    }
+
+
+def test_solving_again_moves_along_the_frontier_without_training(codebook, synthetic, tmp_path):
+    train, _, test, _ = synthetic
+    codebook.save(tmp_path / "model.keras")
+    model = funck.load_model(tmp_path / "model.keras")
+    model.solve(train)
+    np.testing.assert_array_equal(model.encode(test), codebook.encode(test))
+    model.solve(train, max_gap=1)
+    assert model.describe()["max_gap"] == 1
+    assert gap_of(model.encode(test).argmax(axis=1), test.sex) > 0.12
+    model.train_on_batch(train.head(50))
+    with pytest.raises(funck.FunckError, match=r"call model.solve\(train\)"):
+        model.encode(test)
+
+
+def test_few_labels_and_few_known_groups_from_a_stream(synthetic):
+    train, _, test, schema = synthetic
+    few = funck.keep_labels(train, "approved", 60)
+    few["sex"] = few["sex"].where(np.arange(len(few)) % 3 == 0)
+    stream = tf.data.Dataset.from_tensor_slices(dict(schema_cells(few)))
+    with pytest.warns(funck.FunckWarning, match="empty or unknown value of sex"):
+        model = fitted(schema, stream, max_gap=0.03)
+    approved = model.predict_proba(test).argmax(axis=1)
+    assert (approved == (test.approved == "yes")).mean() > 0.72
+    assert gap_of(approved, test.sex) < 0.07
+    with pytest.raises(funck.FunckError, match="has no end"):
+        model.fit(stream.repeat(), steps_per_epoch=3)
+
+
+def schema_cells(frame):
+    for name, cells in frame.items():
+        is_number = pd.api.types.is_numeric_dtype(cells)
+        text = cells.astype(object).fillna("").tolist()
+        yield name, cells.to_numpy(float, na_value=np.nan) if is_number else text
+
+
+def test_classes_intersections_and_equalised_odds():
+    rng, rows = np.random.default_rng(0), 24_000
+    a, b = rng.integers(2, size=(2, rows))
+    b[:30] = 2
+    y = (rng.random(rows) + 0.3 * a).round(4).clip(0, 0.99) // 0.34
+    frame = pd.DataFrame({"a": a, "b": b, "y": y.astype(int)})
+    frame["skewed"] = y + a - b + rng.normal(0, 0.7, rows)
+    frame["proxy"] = a - b + rng.normal(0, 0.7, rows)
+    train, test = frame[:12_000], frame[12_000:]
+    schema = funck.Schema.infer(train, target="y", sensitive=["a", "b"])
+    with pytest.warns(funck.FunckWarning, match='Too few training rows .* "0, 2"'):
+        model = fitted(schema, train, max_gap=0.05, fairness="equalized_odds", codes=6)
+    predicted, groups = model.predict_proba(test).argmax(axis=1), (2 * test.a + test.b).to_numpy()
+    assert model.latent_dim == 3 and (predicted == test.y).mean() > 0.5
+    assert metrics.equalized_odds(test.y.to_numpy(), predicted, groups) < 0.1
+    assert metrics.discrimination(predicted, groups) > 0.1
+
+
+def test_a_head_logs_the_fold_that_never_saw_a_row_and_trains_the_others():
+    head = FoldedClassifier(3, 4, 2, seed=0, name="head")
+    x, possible = tf.constant([[1.0, -2, 3]]), tf.constant([[False, True]])
+    with tf.GradientTape() as tape:
+        loss = head.surprise(x, possible, tf.constant([2]))
+    assert float(loss[0]) == pytest.approx(-float(tf.nn.log_softmax(head(x))[0, 2, 1]))
+    is_moved = tape.gradient(loss, head.bias).numpy().any(axis=1)
+    assert is_moved.tolist() == [True, True, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"max_gap": 2}, "0.02 means 2 in 100"),
+        ({"codes": 1}, "from 2 to"),
+        ({"latent_dim": 4}, "no setting 'latent_dim'"),
+        ({"hidden_units": (8, 8)}, "one ReLU layer"),
+        ({"max_attacker_auc": 0.4}, "from 0.5 to 1"),
+    ],
+)
+def test_bad_settings(synthetic, settings, message):
+    with pytest.raises(funck.FunckError, match=message):
+        funck.Codebook(synthetic[3], **settings)
+
+
+def test_an_untrained_model_or_a_single_group_is_refused(synthetic):
+    train, _, test, schema = synthetic
+    model = funck.Codebook(schema)
+    with pytest.raises(funck.FunckError, match="Call fit"):
+        model.assign(test)
+    model.compile("adam")
+    with pytest.raises(funck.FunckError, match="fewer than two"):
+        model.fit(train[train.sex == "male"])
