@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from funck_tf import certificate
 from funck_tf.certificate import certify
 from funck_tf.errors import FunckError
-from funck_tf.evaluation import certificate
 
 
 def posteriors(seed, shifts, sizes, *, noise=0.7):

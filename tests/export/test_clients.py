@@ -35,7 +35,7 @@ def test_probabilities_come_by_class_from_a_dict_with_a_sparse_block(connect, se
         found = client.predict_proba({**rows, "block": sparse.csr_array(np.stack(rows["block"]))})
     expected = model.answers(z[:5], model.preprocessing.condition(np.zeros(5, "int32"), "half"))
     assert list(found) == ["no", "yes"]
-    np.testing.assert_allclose(found, expected.probs_parameter(), atol=1e-4)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_one_call_stays_on_one_version_while_another_is_pushed(connect, double, served):
