@@ -14,22 +14,23 @@ import pandas as pd
 
 import funck_tf as funck
 from benchmarks.common import RUNS, hardware, print_table
-from benchmarks.invariance import ours, pictures
+from benchmarks.invariance import ours, picture
 from benchmarks.invariance.cases import CASES
 from benchmarks.invariance.folds import Fold
-from benchmarks.invariance.peers import BASELINES, PEERS
+from benchmarks.invariance.peers import BASELINES, CLASSIFIERS, ERASERS
 from funck_tf.data.splits import TEST_FOLDS
 from funck_tf.outputs import staged
 
 FOLDER = RUNS / "invariance"
-KINDS = ("baselines", "peers", "search", "codebook")
+KINDS = ("baselines", "classifiers", "erasers", "search", "codebook")
 
 
 def figures_of(name: str, seed: int, kinds: list[str]) -> list[dict]:
     """A method gives a row for the case's limit, and then one for each other `limit`."""
     methods = {
         "baselines": BASELINES,
-        "peers": PEERS if CASES[name].has_peers else {},
+        "classifiers": CLASSIFIERS if CASES[name].has_peers else {},
+        "erasers": ERASERS if CASES[name].has_peers else {},
         "search": ours.searches(name),
         "codebook": {"Codebook": ours.codebook},
     }
@@ -59,7 +60,7 @@ def main() -> None:
     parser.add_argument("--data", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--folds", nargs="+", type=int, default=range(TEST_FOLDS))
     parser.add_argument("--only", nargs="+", choices=KINDS, default=KINDS)
-    parser.add_argument("--pictures", type=Path, help="a folder for frontiers.png and leakage.png")
+    parser.add_argument("--picture", type=Path, help="a .png file for the frontiers")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", funck.FunckWarning)
     table = pd.DataFrame(
@@ -73,9 +74,8 @@ def main() -> None:
     means = means_of(table)
     for name, own in means[means["limit"].isna()].groupby("data", sort=False):
         print_table(name, own.drop(columns=["data", "limit"]).to_dict("records"), digits=4)
-    if arguments.pictures:
-        pictures.frontiers(means).savefig(arguments.pictures / "frontiers.png", dpi=150)
-        pictures.leakage(means).savefig(arguments.pictures / "leakage.png", dpi=150)
+    if arguments.picture:
+        picture.draw(means).savefig(arguments.picture, dpi=150)
 
 
 if __name__ == "__main__":

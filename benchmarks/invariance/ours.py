@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import funck_tf as funck
 from benchmarks.invariance.cases import FRONTIER
@@ -24,9 +25,9 @@ _LOOSE_SEARCH = {"max_gap": 0.1, "max_attacker_auc": 0.6}
 
 def codebook(fold: Fold) -> list[Figures]:
     """As `funck train` fits it. The frontier's other points are solved for on the same heads."""
-    start, (train, validation) = time.perf_counter(), fold.given
+    start, train = time.perf_counter(), pd.concat(fold.given)
     model = funck.Codebook(fold.schema, max_gap=fold.case.max_gap, seed=fold.seed)
-    result = fit_codebook(model, train, validation)
+    result = fit_codebook(model, train)
     found = [_scored(model, fold, time.perf_counter() - start, result.outcome)]
     for limit in FRONTIER if fold.case.has_peers else ():
         model.solve(train, max_gap=limit)
@@ -42,7 +43,9 @@ def searches(name: str) -> dict[str, Method]:
         ]
 
     return {
-        label: method(request, _LOOSE_SEARCH) if label == "Search" else method(request)
+        label: method(request, _LOOSE_SEARCH)
+        if (name, label) == ("adult", "Search")
+        else method(request)
         for label, request in _SEARCHES.get(name, {}).items()
     }
 

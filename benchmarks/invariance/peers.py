@@ -92,10 +92,12 @@ def leace(fold: Fold) -> list[Figures]:
 
 
 BASELINES: dict[str, Method] = {"Majority class": majority, "Raw features": raw}
-PEERS: dict[str, Method] = {
+CLASSIFIERS: dict[str, Method] = {
     "OxonFair": oxonfair,
     "ExponentiatedGradient": exponentiated_gradient,
     "ThresholdOptimizer (needs s)": threshold_optimizer,
+}
+ERASERS: dict[str, Method] = {
     "CorrelationRemover (needs s)": correlation_remover,
     "Prototype learner": prototypes,
     "LEACE": leace,

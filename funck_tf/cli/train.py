@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from funck_tf.cli import console, settings, sources, splitting
 from funck_tf.cli.splitting import SplitTable
 from funck_tf.errors import FunckError
@@ -49,10 +51,10 @@ def run(arguments: Namespace) -> int:
     task = splitting.load(arguments)
     settings.check_target(method, given, task.schema)
     console.tell(f"{task.schema}\n")
-    console.tell(
-        f"Rows: {len(task.train):,} to train on, {len(task.validation):,} to validate on, "
-        f"{len(task.test):,} kept back for the audit."
-    )
+    rows = f"{len(task.train):,} to train on, {len(task.validation):,} to validate on"
+    if method == "codebook":
+        rows = f"{len(task.train) + len(task.validation):,} to train and cross-validate on"
+    console.tell(f"Rows: {rows}, {len(task.test):,} kept back for the audit.")
     # Staged before training, so that a folder that can't be written fails at once.
     with staged(arguments.out, overwrite=arguments.overwrite) as folder:
         folder.mkdir()
@@ -61,7 +63,7 @@ def run(arguments: Namespace) -> int:
         _write(folder, model, report, task)
     print(f"\n{report.summary()}\n")
     if found and found.outcome in ("not_met", "learnt_nothing"):
-        print(f"The frontier, on validation rows:\n{_frontier(found)}\n")
+        print(f"The frontier, before the audit:\n{_frontier(found)}\n")
     print(f"Report:     {arguments.out / 'report.html'}")
     print(f"Model:      {arguments.out / 'model.keras'}")
     print(f"SavedModel: {arguments.out / 'serving' / '1'}")
@@ -100,12 +102,12 @@ def _solve(given: dict[str, Any], task: SplitTable, arguments: Namespace) -> Tra
     from funck_tf.training.coding import fit_codebook
 
     options = dict(given)
-    rows = _within_budget(task, options.pop("labels_per_class", None), arguments.seed)
+    rows = pd.concat(_within_budget(task, options.pop("labels_per_class", None), arguments.seed))
     learning_rate = options.pop("learning_rate", LEARNING_RATE)
     model = Codebook(task.schema, seed=arguments.seed, **options)
     with console.epoch_bar(arguments.epochs) as bar:
         timing = {"epochs": arguments.epochs, "batch_size": arguments.batch_size}
-        found = fit_codebook(model, *rows, learning_rate=learning_rate, callbacks=[bar], **timing)
+        found = fit_codebook(model, rows, learning_rate=learning_rate, callbacks=[bar], **timing)
     return model, found
 
 

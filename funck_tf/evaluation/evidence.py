@@ -15,8 +15,6 @@ Source = Literal["training", "validation", "audit"]
 
 # A group with fewer rows than this is not compared on them.
 FEWEST_ROWS = 10
-# Ranking encoders takes two classes with this many labels.
-_FEWEST_LABELS = 5
 # The chance that noise alone fails an encoder that is exactly at a limit: about one standard error.
 _FALSE_ALARM = 0.15
 # To count as learning, the AUC for y must beat chance by these standard errors, within this range.
@@ -48,12 +46,14 @@ class Evidence:
     """Each probe's readings of each figure, on one kind of rows.
 
     `sizes` counts those rows by stratum and group. `learnt` says that z was of some use on them.
+    `rows` names them, for the evidence that a summary quotes.
     """
 
     source: Source
     readings: Mapping[str, Sequence[Readings]]
     sizes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), int))
     learnt: bool = False
+    rows: str = "validation rows"
 
     def value(self, figure: str) -> float:
         """The largest of any probe and group, or NaN if there is none."""
@@ -86,11 +86,6 @@ class Cohort(NamedTuple):
     def by_stratum(self) -> list[np.ndarray]:
         strata = self.strata.of(self.labels)
         return [np.flatnonzero(strata == stratum) for stratum in range(self.strata.count)]
-
-
-def can_rank(labels: np.ndarray) -> bool:
-    """Whether these labels are enough to rank encoders by."""
-    return bool((np.bincount(labels[labels != UNKNOWN]) >= _FEWEST_LABELS).sum() >= 2)
 
 
 def beats_chance(auc: float, labels: np.ndarray) -> bool:

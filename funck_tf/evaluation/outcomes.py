@@ -70,8 +70,9 @@ def summary(
 ) -> str:
     """The outcome's figures, caveats and remedy. `notes` are the trainer's own caveats."""
     count = f"{sum(j.meets_limits for j in among)} of {len(among)} encoders met the limits."
+    count = count if among else ""
     remedy = _REMEDIES.get(outcome(best), "")
-    return " ".join([count, _figures(best), *_caveats(best, groups), *notes, remedy]).rstrip()
+    return " ".join([count, _figures(best), *_caveats(best, groups), *notes, remedy]).strip()
 
 
 def table_row(judgement: Judgement) -> dict[str, Any]:
@@ -112,8 +113,9 @@ def _figures(judgement: Judgement) -> str:
     def against(name: str, key: str, limit: float | None) -> str:
         values = found.value(key), judgement.evidence["training"].value(key)
         now, trained = ("unknown size" if math.isnan(v) else f"{v:.3f}" for v in values)
-        most = "" if limit is None else f"; limit {limit:g}"
-        return f"{name} of {now} ({trained} in training{most})"
+        beside = [f"{trained} in training"] * (trained != now)
+        beside += [] if limit is None else [f"limit {limit:g}"]
+        return f"{name} of {now}" + f" ({'; '.join(beside)})" * bool(beside)
 
     parts = []
     if "gap" in found.readings:
@@ -123,8 +125,8 @@ def _figures(judgement: Judgement) -> str:
     if limits.min_fidelity or "gap" not in found.readings:
         least = f" (at least {limits.min_fidelity:g})" if limits.min_fidelity else ""
         parts.append(f"a fidelity of {found.value('fidelity'):.3f}{least}")
-    subject = "The chosen one" if judgement.meets_limits else "The nearest"
-    return f"{subject} has, on validation rows, {', '.join(parts[:-1])} and {parts[-1]}."
+    subject = "The chosen encoder" if judgement.meets_limits else "The nearest"
+    return f"{subject} has, on {found.rows}, {', '.join(parts[:-1])} and {parts[-1]}."
 
 
 def _caveats(judgement: Judgement, groups: Sequence[str]) -> list[str]:

@@ -20,8 +20,9 @@ from funck_tf.methods import SEARCH, asks_for_codes
 from funck_tf.models import Codebook, InvariantModel, method_class
 from funck_tf.options import MAX_EPOCHS, weight, whole_number
 from funck_tf.sklearn import arguments, storage
-from funck_tf.sklearn.fitting import Schedule, search_model, solve_model, train_model
+from funck_tf.sklearn.fitting import Schedule, search_model, train_model
 from funck_tf.sklearn.joining import Joined, feature_table, join
+from funck_tf.training.coding import fit_codebook
 
 
 class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
@@ -60,6 +61,7 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
             mean: use the mean of z, not a draw. The mean reveals far more about s.
             epochs, batch_size, learning_rate: as in `funck.train`, or in `funck.search`.
             validation_fraction: the share of rows that early stopping and the search are given.
+                A Codebook cross-validates, and takes none.
             model_settings: other keywords of the model, such as `hidden_units`.
             schema_settings: `ignore`, `kinds`, `cuts` and `positive`, as in `Schema.infer`.
             random_state: fixes the training. It never fixes a draw: whoever held the estimator
@@ -115,7 +117,7 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         model: InvariantModel
         if self._is_codebook() and (labels is not None or self.method):
             model = Codebook(joined.schema, **settings, **limits)
-            search = solve_model(model, joined, schedule, fraction)
+            search = fit_codebook(model, joined.table, **timing)
         elif not limits and self.method != SEARCH:
             method = self.method or ("cpf" if labels is None else "cpfsi")
             model = method_class(method)(joined.schema, **settings)

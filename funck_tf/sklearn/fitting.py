@@ -1,7 +1,7 @@
-"""Train an estimator's model, with given weights, as a Codebook or by the gap search."""
+"""Train an estimator's model, with given weights or by the gap search."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -11,10 +11,9 @@ import pandas as pd
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.layers.noise import derive_seed
-from funck_tf.models import Codebook, InvariantModel
+from funck_tf.models import InvariantModel
 from funck_tf.options import BATCH_SIZE, LEARNING_RATE, MAX_EPOCHS, weight, whole_number
 from funck_tf.sklearn.joining import Joined
-from funck_tf.training.coding import fit_codebook
 from funck_tf.training.schedule import train_members
 from funck_tf.training.search.result import SearchResult
 from funck_tf.training.search.run import search
@@ -62,15 +61,6 @@ def train_model(
             f"The loss turned NaN or infinite in epoch {progress.epochs + 1}. Lower "
             "learning_rate, or use smaller weights."
         )
-
-
-def solve_model(
-    model: Codebook, joined: Joined, schedule: Schedule, validation_fraction: float
-) -> SearchResult:
-    held = held_out(_label_codes(joined), validation_fraction, model.options.seed)
-    training = joined.table.take(np.flatnonzero(~held))
-    validation = joined.table.take(np.flatnonzero(held)) if held.any() else None
-    return fit_codebook(model, training, validation, **asdict(schedule))
 
 
 def search_model(

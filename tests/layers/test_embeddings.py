@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pandas as pd
+import pytest
 
 import funck_tf as funck
 
@@ -15,6 +16,7 @@ def spiked(rows, seed):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*all but copies the target")
 def test_steps_let_a_linear_gaussian_encoder_learn_exact_amounts_and_are_saved(tmp_path):
     train, test = spiked(3_000, 0), spiked(1_000, 1)
     schema = funck.Schema.infer(train, target="y", sensitive="s")

@@ -44,13 +44,9 @@ class CodeEncoder(keras.layers.Layer):
         In float32, a sum's rounding changes with the batch, and moves about one row in a million
         to another code. In float64 that takes a tie to 15 digits.
         """
-        return tfd.Categorical(self.signals(tf.cast(x, tf.float64)) @ self.tariff)
-
-    def signals(self, x: tf.Tensor) -> tf.Tensor:
-        """What the tariff is applied to. It reveals far more than a code, so it stays inside."""
-        x = self.embedding.call(x)
+        x = self.embedding.call(tf.cast(x, tf.float64))
         parts = [self.class_head.chances(x), self.cell_head.chances(x), tf.ones_like(x[:, :1])]
-        return tf.concat(parts, axis=1)
+        return tfd.Categorical(tf.concat(parts, axis=1) @ self.tariff)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         """The centre of each row's code."""

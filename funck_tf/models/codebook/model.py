@@ -23,7 +23,7 @@ from funck_tf.models.codebook.description import described
 from funck_tf.models.codebook.encoder import CodeEncoder
 from funck_tf.models.codebook.keeper import BestHeads
 from funck_tf.models.codebook.notices import notify_of_doubts
-from funck_tf.models.codebook.readings import class_shift, in_parts, unseen_chances
+from funck_tf.models.codebook.readings import class_shift, unseen_chances
 from funck_tf.models.codebook.solver import Solution, Solver
 from funck_tf.models.fit import streams
 from funck_tf.models.objective import Terms
@@ -51,8 +51,8 @@ class Codebook(InvariantModel):
     decides_in_training = False
     options: CodebookOptions
     encoder: CodeEncoder
-    # The last one that this object adopted. Files hold only what serves.
-    solution: Solution
+    # The last problem that this object solved. Files hold only what serves.
+    solved: tuple[Solver, Solution]
 
     def __init__(
         self, schema: Schema, *, name: str | None = None, trainable: bool = True, **settings: Any
@@ -151,7 +151,7 @@ class Codebook(InvariantModel):
             self.options = replace(self.options, max_gap=max_gap)
         self._solve(rows)
 
-    def solver_for(self, rows: Batch) -> Solver:
+    def _solver_for(self, rows: Batch) -> Solver:
         """The problem that these training rows pose, by heads that weren't trained on each."""
         head = self.encoder.class_head
         head.shift.assign(np.zeros(head.classes))
@@ -165,22 +165,14 @@ class Codebook(InvariantModel):
         balance = Balance(chances, cells, weights, self.strata.group_count, variance)
         return Solver(kept, balance, derive_seed(self.options.seed, "codes"))
 
-    def signals_of(self, rows: Batch) -> np.ndarray:
-        """`Solver.signals`, for rows that training never saw."""
-        parts = (part for _, part in in_parts(rows, self.encoder))
-        expand = self.preprocessing.expand
-        return np.vstack([self.encoder.signals(expand(p.numbers, p.codes)) for p in parts])
-
-    def adopt(self, solution: Solution) -> None:
+    def _solve(self, rows: Batch) -> None:
+        solver, limit = self._solver_for(rows), self.options.distance_limit
+        solution = solver.best(limit, self.options.code_counts(self.target.width))
         self.encoder.adopt(solution, self.target.positive)
         self.solved_at.assign(self.steps_taken)
         # Keras would take the tuple apart, looking for layers.
-        object.__setattr__(self, "solution", solution)
-
-    def _solve(self, rows: Batch) -> None:
-        solver, limit = self.solver_for(rows), self.options.distance_limit
-        self.adopt(solver.best(limit, self.options.code_counts(self.target.width)))
-        notify_of_doubts(self.schema, solver.balance, self.solution, limit)
+        object.__setattr__(self, "solved", (solver, solution))
+        notify_of_doubts(self.schema, solver.balance, solution, limit)
 
     # Using a solved model.
 

@@ -19,7 +19,7 @@ _CLEAR_SHIFT = 3
 _LEAST_SHARE = 0.01
 
 
-def in_parts(rows: Batch, encoder: CodeEncoder) -> Iterator[tuple[np.ndarray, Batch]]:
+def _in_parts(rows: Batch, encoder: CodeEncoder) -> Iterator[tuple[np.ndarray, Batch]]:
     """Positions and rows, a bounded number of cells at a time."""
     step = max(CELLS_PER_CHUNK // encoder.class_head.hidden.shape[0], 1)
     for start in range(0, len(rows.label), step):
@@ -31,11 +31,11 @@ def unseen_chances(
     encoder: CodeEncoder, rows: Batch, embedded: Callable[[Batch], tf.Tensor]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class and cell probabilities, by the fold that left it out if others saw it."""
-    prints = np.concatenate([_fingerprints(part) for _, part in in_parts(rows, encoder)])
+    prints = np.concatenate([_fingerprints(part) for _, part in _in_parts(rows, encoder)])
     blocks, sizes = np.unique(prints, return_inverse=True, return_counts=True)[1:]
     folds = np.where(sizes[blocks] < _BLOCK_ROWS, fold_of(rows.position), UNKNOWN)
     classes, cells = [], []
-    for own, part in in_parts(rows, encoder):
+    for own, part in _in_parts(rows, encoder):
         x = embedded(part)
         by_class, by_cell = (
             np.where(c == UNKNOWN, c, folds[own]) for c in (part.label, part.group)

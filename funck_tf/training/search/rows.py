@@ -5,7 +5,7 @@ import numpy as np
 from funck_tf.data.batches import Batch
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import FunckError
-from funck_tf.evaluation.evidence import Cohort, can_rank
+from funck_tf.evaluation.evidence import Cohort
 from funck_tf.evaluation.outcomes import FEWEST_IN_A_GROUP
 from funck_tf.evaluation.sample import subsample
 from funck_tf.layers.noise import derive_seed
@@ -14,6 +14,8 @@ from funck_tf.models import InvariantModel
 _MOST_ROWS = 40_000
 # Features are held dense, so a wide table gets fewer rows.
 _MOST_CELLS, _LEAST_ROWS = 2**26, 2_000
+# Ranking candidates takes two classes with this many validation labels.
+_FEWEST_LABELS = 5
 
 
 class JudgedRows:
@@ -46,7 +48,8 @@ class JudgedRows:
     @property
     def has_validation_labels(self) -> bool:
         """Whether they are enough to rank candidates. If not, the training labels join them."""
-        return can_rank(self.y[self.validation])
+        y = self.y[self.validation]
+        return (np.bincount(y[y != UNKNOWN]) >= _FEWEST_LABELS).sum() >= 2
 
     @property
     def ranking(self) -> np.ndarray:

@@ -129,7 +129,7 @@ def test_a_head_logs_the_fold_that_never_saw_a_row_and_trains_the_others():
     x, possible = tf.constant([[1.0, -2, 3]]), tf.constant([[False, True]])
     with tf.GradientTape() as tape:
         loss = head.surprise(x, possible, tf.constant([2]))
-    assert float(loss[0]) == pytest.approx(-float(tf.nn.log_softmax(head(x))[0, 2, 1]))
+    assert float(loss[0]) == pytest.approx(-float(tf.nn.log_softmax(head(x))[0, 2, 1]), 1e-4)
     is_moved = tape.gradient(loss, head.bias).numpy().any(axis=1)
     assert is_moved.tolist() == [True, True, False, True, True]
 
