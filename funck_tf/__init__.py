@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from funck_tf.serving.blessing import NotBlessedError
     from funck_tf.serving.drift import check_drift
     from funck_tf.serving.export import export_saved_model
+    from funck_tf.training.cross_audit import cross_audit
     from funck_tf.training.schedule import train
     from funck_tf.training.search.result import SearchResult
     from funck_tf.training.search.run import search
@@ -48,6 +49,7 @@ _NAMES_BY_MODULE = {
     "serving.blessing": ["NotBlessedError"],
     "serving.drift": ["check_drift"],
     "serving.export": ["export_saved_model"],
+    "training.cross_audit": ["cross_audit"],
     "training.schedule": ["train"],
     "training.search.result": ["SearchResult"],
     "training.search.run": ["search"],

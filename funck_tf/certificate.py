@@ -22,6 +22,7 @@ sqrt(v)) by Berry and Esseen, with Shevtsova's constant. The margin is the least
 of the two under d for every such v, or Hoeffding's if that is less.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -33,6 +34,7 @@ from scipy.special import ndtri
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.errors import FunckError
+from funck_tf.options import weight
 
 # Work is rows times draws. Using fewer of either is valid, and only widens the margin.
 _MOST_ROWS = 40_000
@@ -65,6 +67,17 @@ class Certificate:
     margin: float
     worst_pair: tuple[int, int]
     rows_used: int
+
+    def rows_for(self, bound: float) -> tuple[int, int]:
+        """About how many rows, in these proportions, a certificate of `bound` would take.
+
+        The first is for the margin alone. The second holds if the distance is all chance too.
+        """
+        least, likely = (
+            math.ceil(self.rows_used * (size / weight("bound", bound, above=0, most=1)) ** 2)
+            for size in (self.margin, self.distance + self.margin)
+        )
+        return least, likely
 
 
 def certify(

@@ -9,7 +9,7 @@ from typing import Any
 from funck_tf.errors import FunckError
 
 # Of a .keras file. It is read both with TensorFlow and without.
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 
 
 def refuse_newer(what: object, version: int, newest: int) -> None:

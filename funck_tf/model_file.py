@@ -3,7 +3,6 @@
 Reading its schema needs no TensorFlow, so a command can check column names at once.
 """
 
-import hashlib
 import json
 import tempfile
 import zipfile
@@ -45,16 +44,6 @@ def stored_schema(path: StrPath) -> Schema:
             raise FunckError(f"{path} is a Keras model, but not one of funck-tf's. {_REMEDY}")
         refuse_newer("This model", config["format_version"], MODEL_VERSION)
         return Schema.from_config(json.loads(config["schema"]))
-
-
-def latent_space(model: "InvariantModel") -> str:
-    """A hash of all that p(z | x) depends on: the preprocessing and the encoder's weights."""
-    config = model.schema.get_config()
-    parts = ["features", "sensitive"] if model.encoder_sees_sensitive else ["features"]
-    digest = hashlib.sha256(json.dumps([config[part] for part in parts], sort_keys=True).encode())
-    for weights in model.encoder.get_weights():
-        digest.update(weights.tobytes())
-    return digest.hexdigest()[:16]
 
 
 def as_bytes(model: "InvariantModel") -> bytes:

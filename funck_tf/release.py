@@ -54,13 +54,24 @@ class Release(abc.ABC):
         z = self.draw(posterior, lambda shape: random.standard_normal((*repeats, *shape), "f"))
         return np.tile(z, (*repeats, 1, 1)) if repeats and not self.is_stochastic else z.numpy()
 
-    def keyed(self, posterior: tfd.Distribution, ids: tf.Tensor, key: str | bytes) -> tf.Tensor:
+    def keyed(
+        self,
+        posterior: tfd.Distribution,
+        ids: tf.Tensor,
+        key: str | bytes,
+        contents: tf.Tensor | None = None,
+    ) -> tf.Tensor:
         """The one z that each record gets under this secret."""
-        return self.draw(posterior, lambda _: keyed_normal(ids, key, posterior.batch_shape[-1]))
+        width = posterior.batch_shape[-1]
+        return self.draw(posterior, lambda _: keyed_normal(ids, key, width, contents))
 
     def fresh(self, posterior: tfd.Distribution) -> tf.Tensor:
         """A z whose noise no seed repeats, also inside a graph."""
         return self.draw(posterior, lambda shape: tf.random.stateless_normal(shape, fresh_seed()))
+
+    def pooled(self, mean: np.ndarray, stddev: np.ndarray, models: np.ndarray) -> tfd.Distribution:
+        """One posterior for rows that several `models` of one recipe encoded."""
+        return self.posterior(mean, stddev)
 
     def views(self, posterior: tfd.Distribution, seed: Seed) -> dict[str, np.ndarray]:
         """What an audit probes, by name: z first, then whatever else the model can give."""
@@ -124,6 +135,13 @@ class Code(Point):
     ) -> Certificate:
         codes = np.unique(posterior.mean(), axis=0, return_inverse=True)[1].ravel()
         return certify_codes(codes, groups, labels=options.get("labels"))
+
+    def pooled(self, mean: np.ndarray, stddev: np.ndarray, models: np.ndarray) -> tfd.Distribution:
+        """Each model has centres of its own, so a code is known by its rank among them."""
+        ranks = np.zeros((len(mean), 1), np.float32)
+        for own in models == np.unique(models)[:, None]:
+            ranks[own, 0] = np.unique(mean[own], axis=0, return_inverse=True)[1].ravel()
+        return self.posterior(ranks, None)
 
 
 def generator(seed: Seed) -> np.random.Generator:

@@ -3,6 +3,9 @@
 from argparse import ArgumentParser, Namespace
 
 from funck_tf.cli import settings, sources, splitting
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError
+from funck_tf.evaluation.sample import segment_columns
 from funck_tf.model_file import load_model, stored_schema
 from funck_tf.outputs import refuse_existing, staged
 
@@ -16,6 +19,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     sources.add_output_options(parser, "DIR", "gets report.html and report.json")
     settings.add_protocol_option(parser)
+    settings.add_segment_option(parser)
+    parser.add_argument(
+        "--training-data", metavar="DATA", help="the model's training rows, for the attackers"
+    )
+    parser.add_argument(
+        "--cross-fit",
+        action="store_true",
+        help="for a small table: score every row, by five new models with MODEL's settings",
+    )
     parser.add_argument("--mean", action="store_true", help="judge the mean, not a draw")
     parser.add_argument(
         "--seen-in-training",
@@ -27,26 +39,35 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.cross_fit and (arguments.mean or arguments.training_data):
+        raise FunckError("--cross-fit trains on DATA itself. Leave out --mean and --training-data.")
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
     model_file = sources.model_file(arguments.model)
     schema = stored_schema(model_file)
     frame, known = sources.open_data(arguments, arguments.data)
     splitting.check_cells(schema, frame)
+    segments = segment_columns(schema, Table.of(frame), arguments.segment)
+    training = arguments.training_data and sources.read_data(arguments, arguments.training_data)
 
     from funck_tf.evaluation.auditing import audit
+    from funck_tf.training.cross_audit import cross_audit
 
-    model = load_model(model_file)
-    if not arguments.seen_in_training:
-        frame = splitting.unseen_rows(model, frame, arguments.data, known)
-    report = audit(
-        model,
-        frame,
-        protocol=arguments.protocol,
-        mean=arguments.mean,
-        held_out=not arguments.seen_in_training,
-        fidelity_column=splitting.fidelity_column(known, schema),
-        seed=arguments.seed,
-    )
+    model, seen = load_model(model_file), None
+    options = {"segments": segments, "protocol": arguments.protocol, "seed": arguments.seed}
+    if arguments.cross_fit:
+        report = cross_audit(model, frame, **options)
+    else:
+        if not arguments.seen_in_training:
+            frame, seen = splitting.unseen_rows(model, frame, arguments.data, known)
+        report = audit(
+            model,
+            frame,
+            training_data=seen if training is None else training,
+            mean=arguments.mean,
+            held_out=not arguments.seen_in_training,
+            fidelity_column=splitting.fidelity_column(known, schema),
+            **options,
+        )
     report = splitting.credited(report, arguments.data, known)
     with staged(arguments.out, overwrite=arguments.overwrite) as folder:
         report.save(folder / "report.json")

@@ -22,6 +22,8 @@ def tell(message: str) -> None:
 def plain_output() -> Iterator[None]:
     """Show each of our notices once, as a line. Setting TF_CPP_MIN_LOG_LEVEL restores TF's log."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # On some processors oneDNN announces itself at any log level. Training runs in XLA without it.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(_errors_only)
     told: set[str] = set()

@@ -14,7 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     folders = (Path("runs", "demo" if n == 1 else f"demo-{n}") for n in itertools.count(1))
     out = arguments.out or next(folder for folder in folders if not folder.exists())
-    words = ["synthetic", f"--out={out}"]
+    # Its 1,200 test rows are too few to confirm the default limit.
+    words = ["synthetic", "--max-gap=0.05", f"--out={out}"]
     console.tell(
         f"The table is synthetic: no row is a real person.\n$ funck train {' '.join(words)}\n"
     )

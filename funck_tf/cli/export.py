@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("base_dir", metavar="BASE_DIR", help="the folder of numbered versions")
     parser.add_argument("--data", metavar="DATA", help="rows that training didn't see, to audit on")
     parser.add_argument(
-        "--training-data", metavar="DATA", help="rows for `funck drift` to compare with (--data)"
+        "--training-data", metavar="DATA", help="rows for the attackers and for `funck drift`"
     )
     parser.add_argument(
         "--posterior", action="store_true", help="also serve the mean, which reveals far more"
@@ -50,7 +50,8 @@ def run(arguments: Namespace) -> int:
     )
     model = load_model(model_file)
     if data is not None:
-        data = splitting.unseen_rows(model, data, arguments.data, known)
+        data, seen = splitting.unseen_rows(model, data, arguments.data, known)
+        training_data = seen if training_data is None else training_data
 
     from funck_tf.serving.export import export_saved_model
 

@@ -61,6 +61,16 @@ def add_arguments(parser: ArgumentParser, *, several: bool) -> None:
     )
 
 
+def add_segment_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--segment",
+        metavar="COL",
+        action="append",
+        default=[],
+        help="also look for gaps within this column's values; may be repeated",
+    )
+
+
 def add_protocol_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--protocol",

@@ -1,7 +1,9 @@
 """From arguments to a split table and its schema: what `train` and `sweep` start from."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,7 @@ import pandas as pd
 
 from funck_tf.cli import console, sources
 from funck_tf.data.datasets import Dataset
+from funck_tf.data.fingerprints import Fingerprints
 from funck_tf.data.schema import Schema
 from funck_tf.data.splits import split
 from funck_tf.data.table import Table
@@ -19,7 +22,10 @@ if TYPE_CHECKING:
     from funck_tf.evaluation.report.report import Report
     from funck_tf.models import InvariantModel
 
-_ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts")
+_ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts", "group_by")
+_USUAL_SEEDS = (*range(10), 42)
+
+Parts = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--sensitive", metavar="COL", action="append", help="the column to hide; may be repeated"
     )
     group.add_argument("--ignore", metavar="COL", action="append", help="leave a column out")
+    group.add_argument(
+        "--group-by", metavar="COL", help="an id: keep the rows of one person in one part"
+    )
     group.add_argument("--positive", metavar="CLASS", help="the class that rates are about")
     group.add_argument(
         "--kinds",
@@ -70,12 +79,13 @@ def load(arguments: Namespace) -> SplitTable:
     frame, known = sources.open_data(arguments, arguments.data)
     schema = _given_schema(arguments)
     roles = _roles(arguments, known) if schema is None else {}
-    if known:
+    group_by = schema.group_by if schema else arguments.group_by
+    if known and not group_by:
         parts = known.split(seed=arguments.seed)
     else:
-        parts = split(frame, seed=arguments.seed, stratify=_strata(schema, roles))
+        strata = _strata(schema, roles)
+        parts = split(frame, seed=arguments.seed, stratify=strata, group_by=group_by)
     schema = schema or Schema.infer(parts[0], **roles)
-    schema = replace(schema, split_from=None if known else sha256_of(arguments.data))
     # A bad cell among the held-out rows should stop us now, not after training.
     for part in parts:
         check_cells(schema, part)
@@ -84,17 +94,53 @@ def load(arguments: Namespace) -> SplitTable:
 
 def unseen_rows(
     model: "InvariantModel", frame: pd.DataFrame, source: str, known: Dataset | None
-) -> pd.DataFrame:
-    """All of a table, or only its test rows if it is one that training splits."""
-    seed = model.options.seed
-    if known:
-        test = known.split(seed=seed)[2]
-    elif model.schema.split_from == sha256_of(source):
-        test = split(frame, seed=seed, stratify=_strata(model.schema, {}))[2]
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The test rows and the training rows, if this is a table that was split to train the model.
+
+    Any other table is given whole, and the audit looks for seen rows in it one by one.
+    """
+    frame, schema, own_seed = frame.reset_index(drop=True), model.schema, model.options.seed
+    ways: list[Callable[..., Parts]] = [replace(known, frame=frame).split] if known else []
+    if all(
+        name in Table.of(frame) for name in filter(None, [*_strata(schema, {}), schema.group_by])
+    ):
+        for strata in (_strata(schema, {}), []):
+            ways.append(partial(split, frame, stratify=strata, group_by=schema.group_by))
+    if model.memory.seen:
+        found = _remembered_split(
+            model,
+            frame,
+            [
+                partial(way, seed=seed)
+                for seed in dict.fromkeys([own_seed, *_USUAL_SEEDS])
+                for way in ways
+            ],
+        )
+        how = "which training didn't see"
     else:
-        return frame
-    console.tell(f"Using the {len(test):,} test rows of {source}, as split with seed {seed}.")
-    return test
+        is_own = known or schema.split_from == sha256_of(source)
+        found = ways[0](seed=own_seed) if ways and is_own else None
+        how = f"if it was split with seed {own_seed}: the model doesn't record that"
+    if found is None:
+        return frame, None
+    console.tell(f"Using the {len(found[2]):,} test rows of {source}, {how}.")
+    return found[2], pd.concat(found[:2])
+
+
+def _remembered_split(
+    model: "InvariantModel", frame: pd.DataFrame, splits: list[Callable[[], Parts]]
+) -> Parts | None:
+    """The split whose training rows are, by content, just those that the model remembers."""
+    from funck_tf.evaluation.provenance import hashes_of
+
+    hashes = hashes_of(model, Table.of(frame))
+    held = [seen for seen in model.memory.seen if seen.is_within(hashes)]
+    for make in splits if held else ():
+        train, validation, _ = parts = make()
+        for rows in (train.index, train.index.append(validation.index)):
+            if any(map(Fingerprints.of(hashes[rows]).equals, held)):
+                return parts
+    return None
 
 
 def check_cells(schema: Schema, frame: pd.DataFrame) -> None:
@@ -120,7 +166,9 @@ def _given_schema(arguments: Namespace) -> Schema | None:
         return None
     for flag in _ROLE_FLAGS:
         if getattr(arguments, flag):
-            raise FunckError(f"--schema already settles --{flag}. Edit the file, or leave it out.")
+            raise FunckError(
+                f"--schema already settles --{flag.replace('_', '-')}. Edit the file, or leave it out."
+            )
     return Schema.load(arguments.schema)
 
 
@@ -134,6 +182,7 @@ def _roles(arguments: Namespace, known: Dataset | None) -> dict[str, Any]:
         "target": target,
         "sensitive": sensitive,
         "ignore": arguments.ignore or (),
+        "group_by": arguments.group_by,
         "kinds": dict(arguments.kinds or ()),
         "positive": own_positive if arguments.positive is None else arguments.positive,
         "cuts": {name: text.split(",") for name, text in arguments.cuts or ()} or None,

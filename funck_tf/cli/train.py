@@ -10,10 +10,12 @@ import pandas as pd
 
 from funck_tf.cli import console, settings, sources, splitting
 from funck_tf.cli.splitting import SplitTable
+from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import MAX_ATTACKER_AUC, MAX_GAP, SEARCH_LIMITS, Limits
 from funck_tf.evaluation.outcomes import on_frontier
 from funck_tf.evaluation.report.report import Report
+from funck_tf.evaluation.sample import segment_columns
 from funck_tf.methods import CLASS_NAMES, SEARCH, asks_for_codes
 from funck_tf.options import LEARNING_RATE
 from funck_tf.outputs import refuse_existing, staged
@@ -40,6 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     }.items():
         limits.add_argument(flag, metavar="X", type=float, help=purpose)
     settings.add_protocol_option(parser)
+    settings.add_segment_option(parser)
     settings.add_arguments(parser, several=False)
     splitting.add_arguments(parser)
 
@@ -50,6 +53,7 @@ def run(arguments: Namespace) -> int:
     _refuse_to_drop_versions(arguments.out / "serving")
     task = splitting.load(arguments)
     settings.check_target(method, given, task.schema)
+    segment_columns(task.schema, Table.of(task.test), arguments.segment)
     console.tell(f"{task.schema}\n")
     rows = f"{len(task.train):,} to train on, {len(task.validation):,} to validate on"
     if method == "codebook":
@@ -62,12 +66,13 @@ def run(arguments: Namespace) -> int:
         report = _audit(model, found, task, arguments)
         _write(folder, model, report, task)
     print(f"\n{report.summary()}\n")
-    if found and found.outcome in ("not_met", "learnt_nothing"):
+    outcome = report.search and report.search["outcome"]
+    if found and outcome in ("not_met", "learnt_nothing"):
         print(f"The frontier, before the audit:\n{_frontier(found)}\n")
     print(f"Report:     {arguments.out / 'report.html'}")
     print(f"Model:      {arguments.out / 'model.keras'}")
     print(f"SavedModel: {arguments.out / 'serving' / '1'}")
-    return LIMITS_NOT_MET if found and found.outcome == "not_met" else 0
+    return LIMITS_NOT_MET if outcome == "not_met" else 0
 
 
 def _plan(arguments: Namespace, given: dict[str, Any]) -> tuple[str, Callable[..., Trained]]:
@@ -180,6 +185,7 @@ def _audit(
         "protocol": arguments.protocol,
         "fidelity_column": task.fidelity_column,
         "seed": arguments.seed,
+        "segments": arguments.segment,
     }
     report = found.audit(task.test, **options) if found else audit(model, task.test, **options)
     if labels := arguments.labels_per_class:

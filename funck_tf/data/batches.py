@@ -11,6 +11,7 @@ from scipy import sparse
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.sensitive import Strata
 
+CELLS_PER_CHUNK = 2**22
 MAX_STEPS_PER_RUN = 256
 MAX_BYTES_PER_RUN = 64 * 2**20
 # A group is rare if a batch would hold less than this part of an even share, or than these rows.
@@ -28,7 +29,7 @@ class Batch(NamedTuple):
     weight: Any  # float32 sample weight, 0 for padding: every batch has one shape for XLA
     present: Any  # float32, 0 for padding and for a row that is there only for the penalties
     first_visit: Any  # float32, 0 also for a row that is cycled within the epoch
-    position: Any  # int32 place of the row in its table
+    position: Any  # int32 place of the row in its table, or of its person among the people
     # A plain bool, so it is known while tracing and an objective can skip work for unknown labels.
     fully_labelled: bool = False
 
@@ -148,6 +149,14 @@ class BatchPlan:
                 slots[:, own_slots:] = rng.permuted(slots[:, own_slots:], axis=1)
                 positions, counted = (np.take_along_axis(a, slots, 1) for a in (positions, counted))
         return [positions, counted, *masks]
+
+
+def dense_parts(numbers: Any, width: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
+    """A matrix in dense runs of rows, few enough to be widened to `width` cells. At least one."""
+    step = max(CELLS_PER_CHUNK // max(numbers.shape[1], width, 1), 1)
+    for start in range(0, max(numbers.shape[0], 1), step):
+        part = numbers[own := slice(start, start + step)]
+        yield own, part.toarray() if sparse.issparse(part) else part
 
 
 def label_boost(labelled: int, unlabelled: int, batch_size: int) -> float:

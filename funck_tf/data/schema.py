@@ -16,8 +16,10 @@ from funck_tf.data.infer.copies import note_copies
 from funck_tf.data.infer.features import infer_features
 from funck_tf.data.infer.groups import infer_sensitive
 from funck_tf.data.infer.notes import Notes
+from funck_tf.data.infer.people import repeated_ids
 from funck_tf.data.infer.roles import Cuts, assign_roles
 from funck_tf.data.sensitive import Sensitive
+from funck_tf.data.splits import units_of
 from funck_tf.data.table import Table
 from funck_tf.data.target import Label, Target
 from funck_tf.errors import FunckError
@@ -32,8 +34,10 @@ class Schema:
     target: Target | None
     sensitive: Sensitive
     notes: tuple[str, ...] = field(default=(), compare=False)
-    # The SHA-256 of the file that a command split, by which it later finds that file's test rows.
+    # The SHA-256 of the file that a command split, in models that don't remember their rows.
     split_from: str | None = field(default=None, compare=False)
+    # The column that tells whose record each row is, where one person has several.
+    group_by: str | None = None
 
     @classmethod
     def infer(
@@ -46,6 +50,7 @@ class Schema:
         kinds: Mapping[str, str] | None = None,
         positive: Label | None = None,
         cuts: Cuts | None = None,
+        group_by: str | None = None,
     ) -> "Schema":
         """Work out a schema from training rows. A FunckWarning tells of anything surprising.
 
@@ -57,24 +62,35 @@ class Schema:
             kinds: "numeric", "categorical", "date", "count" or "binary", by column name.
             positive: The class that rates and gaps are about.
             cuts: Where to cut a numeric sensitive column into groups, as in `{"age": [30, 60]}`.
+            group_by: The column of ids, if one person has several rows. Give `split` the same.
         """
         table = Table.of(data)
-        roles = assign_roles(table, target, sensitive, ignore, kinds or {}, cuts)
+        group_by = None if group_by is None else table.resolve(group_by)
+        roles = assign_roles(table, target, sensitive, ignore, kinds or {}, cuts, group_by)
         if target is None and positive is not None:
             raise FunckError(f"positive={positive!r} names a class, so it needs a target.")
         notes = Notes()
         y = None if target is None else infer_target(table, target, positive, notes)
         s = infer_sensitive(table, roles.sensitive, notes)
-        features = infer_features(table, roles.features, notes)
+        ids = []
+        if group_by is None:
+            others = [name for name in table.columns if not roles.features.get(name)]
+            ids = repeated_ids(table, others, s.observed_groups(table)[0], notes)
+        kept = {name: kind for name, kind in roles.features.items() if name not in ids}
+        features = infer_features(table, kept, notes)
         note_copies(table, features, y, s, notes)
         notes.announce()
-        return cls(features, y, s, tuple(notes.texts))
+        return cls(features, y, s, tuple(notes.texts), group_by=group_by)
 
     def table(self, data: Any) -> Table:
         """`data` as a Table. A bare matrix stands for the schema's only block of features."""
         if (isinstance(data, np.ndarray) or sparse.issparse(data)) and len(self.features) == 1:
             data = {self.features[0].name: data}
         return Table.of(data)
+
+    def people(self, table: Table) -> np.ndarray:
+        """A number for each row, which the rows of one person share."""
+        return units_of(table, self.group_by if self.group_by and self.group_by in table else None)
 
     def get_config(self) -> dict[str, Any]:
         """The schema as plain JSON values."""

@@ -22,6 +22,8 @@ def to_config(fields: Mapping[str, Any]) -> dict[str, Any]:
     config["features"] = [
         {"name": entry["name"], "kind": "categorical"} | entry for entry in config["features"]
     ]
+    if config["group_by"] is None:
+        del config["group_by"]
     return config
 
 
@@ -44,7 +46,9 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
         raise FunckError(f"The schema lacks the entry {error}.") from error
     except (AttributeError, TypeError) as error:
         raise FunckError(f"The schema has a misspelt or malformed entry: {error}.") from error
-    origin = {"notes": fields.get("notes", ()), "split_from": fields.get("split_from")}
+    origin = {"notes": fields.get("notes", ())} | {
+        k: fields.get(k) for k in ("split_from", "group_by")
+    }
     return {"features": features, "target": target, "sensitive": sensitive, **origin}
 
 

@@ -30,7 +30,7 @@ def split(
     a value of `group_by` (a column name, or one value a row) stay in one part.
     """
     table = Table.of(data)
-    units = _units(table, group_by)
+    units = units_of(table, group_by)
     first_rows = np.unique(units, return_index=True)[1]
     if len(first_rows) < TEST_FOLDS:
         what = "rows" if group_by is None else "groups of rows"
@@ -76,7 +76,7 @@ def keep_labels(data: Any, target: str, per_class: int, *, seed: int = 0) -> Any
     return _like(data, table.with_column(target, labels), np.arange(len(table)))
 
 
-def _units(table: Table, group_by: str | np.ndarray | pd.Series | None) -> np.ndarray:
+def units_of(table: Table, group_by: str | np.ndarray | pd.Series | None) -> np.ndarray:
     """For each row, the number of the unit that it moves with, counted from 0 without gaps."""
     if group_by is None:
         return np.arange(len(table))

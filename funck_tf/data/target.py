@@ -36,6 +36,11 @@ class Target:
         """How many outputs its head has."""
         return len(self.classes)
 
+    @property
+    def compared_classes(self) -> list[int]:
+        """Those whose rates a report compares. Of two classes, the positive one tells all."""
+        return [self.positive] if self.width == 2 else list(range(self.width))
+
     def codes(self, table: Table) -> np.ndarray:
         """Each row's index into `classes`, or UNKNOWN for an unlabelled row."""
         cells = table.series(self.name)

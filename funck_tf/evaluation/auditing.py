@@ -1,25 +1,25 @@
 """Measure what a representation keeps, what it gives away and what it costs."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
-from funck_tf.errors import FunckError, FunckWarning, check_choice
-from funck_tf.evaluation.fidelity import choose_fidelity_column
-from funck_tf.evaluation.measurements import Key, Results, run_probes
-from funck_tf.evaluation.probe_models import PROTOCOLS, Protocol
-from funck_tf.evaluation.probes import check_rows
-from funck_tf.evaluation.proxies import find_proxies
-from funck_tf.evaluation.report.contents import Subject
+from funck_tf.errors import FunckError, FunckWarning
+from funck_tf.evaluation.examination import Examination, Views
+from funck_tf.evaluation.probe_models import Protocol
+from funck_tf.evaluation.probes import assign_folds, check_rows
+from funck_tf.evaluation.provenance import KnownRows, known_rows, provenance_of
+from funck_tf.evaluation.recipients import Exposure
 from funck_tf.evaluation.report.report import Report
-from funck_tf.evaluation.sample import FEWEST_ROWS, Sample, read_sample
-from funck_tf.evaluation.tabulation import figure_table, group_table
-from funck_tf.model_file import latent_space
-from funck_tf.options import whole_number
+from funck_tf.evaluation.sample import MAX_ROWS
 
 
 def audit(
@@ -27,98 +27,120 @@ def audit(
     data: Any,
     *,
     schema: Schema | None = None,
+    training_data: Any = None,
+    segments: str | Sequence[str] = (),
     protocol: Protocol = "quick",
     mean: bool = False,
     held_out: bool = True,
     fidelity_column: str | None = None,
-    max_rows: int | None = 30_000,
+    max_rows: int | None = MAX_ROWS,
     seed: int = 0,
 ) -> Report:
     """Audit a trained model, or embeddings made by any other tool, on the rows of `data`.
 
     Args:
         model: a trained model, or an array with one embedding for each row of `data`, in order.
-        data: the raw columns, with the sensitive ones and, if there is one, the target.
+        data: the raw columns, with the sensitive ones and, if there is one, the target. Rows that
+            the model remembers from training are left out.
         schema: the roles of the columns. Only embeddings need it; a model has its own.
+        training_data: the model's training rows, for the attackers to learn from. A model that was
+            fitted in this process has them already.
+        segments: columns besides the features within whose values to look for gaps.
         protocol: "quick" uses small forests, and "paper" the FUNCK paper's 100 trees.
         mean: judge the encoder's mean, not a draw. The other is shown beside it either way.
-        held_out: whether training and model selection never saw these rows. If they did, pass
-            False: the certificate wouldn't hold, so it is left out.
+        held_out: pass False if you know that training or model selection saw these rows. The
+            certificate wouldn't hold, so it is left out.
         fidelity_column: the numeric column whose reconstruction error is reported. The default
             is the first.
         max_rows: a longer table is sampled, and the report says so. None uses every row.
         seed: fixes the draw, the folds and the probes.
     """
-    # TensorFlow loads here, so that reading and showing a report don't need it.
-    from funck_tf.layers.preprocessing import feature_matrix, feature_slices
-
-    check_choice("protocol", protocol, PROTOCOLS)
-    seed = whole_number("seed", seed, least=0) % 2**32  # scikit-learn takes no larger one
-    if max_rows is not None:
-        whole_number("max_rows", max_rows, least=FEWEST_ROWS)
     is_model = hasattr(model, "encode") and hasattr(model, "schema")
     if is_model == (schema is not None):
         raise FunckError(
             "Pass either a trained model, which has its own schema, or an array of embeddings "
             "with schema=Schema.infer(data, target=..., sensitive=...)."
         )
-    schema = model.schema if schema is None else schema
-    table = schema.table(data)
-    sample = read_sample(schema, table, max_rows=max_rows, seed=seed)
-    x, slices = feature_matrix(schema, sample.table), feature_slices(schema)
-    fidelity, column = choose_fidelity_column(schema, sample.table, fidelity_column), None
-    if fidelity:
-        missing = np.isnan(fidelity.read(sample.table))
-        column = np.where(missing, np.nan, x[:, slices[fidelity.name].start])
+    prepare = partial(
+        Examination.of,
+        segments=segments,
+        protocol=protocol,
+        fidelity_column=fidelity_column,
+        max_rows=max_rows,
+        seed=seed,
+    )
+    if schema is not None:
+        if training_data is not None:
+            raise FunckError("Attackers need a model to encode training_data. Leave it out.")
+        exam = prepare(schema, table := schema.table(data))
+        z = _as_matrix(model, table)[exam.sample.positions]
+        return exam.report(Views({"embedding": z}), held_out=held_out, model=None)
 
-    results: Results = {}
-    certificate = None
     with warnings.catch_warnings():
         # The report's notes say what became of rows with an unknown group.
         warnings.simplefilter("ignore", FunckWarning)
-        if is_model:
-            posterior = model.posterior(sample.table)
-            encoded = model.release.views(posterior, seed)
-            if mean and "mean" in encoded:
-                encoded = {"mean": encoded["mean"]} | encoded
-        else:
-            encoded = {"embedding": _as_matrix(model, table)[sample.positions]}
-        released = next(iter(encoded))
-        check_rows(encoded[released], sample.s)
-        if is_model:
-            results = _own_predictor(model, sample, released, seed)
-        if is_model and held_out and released == model.release.name:
-            labels = sample.task.labels if sample.task else None
-            certificate = model.release.certify(posterior, sample.s, labels=labels, seed=seed)
-    results = (
-        run_probes({**encoded, "raw": x}, sample, column, protocol=protocol, seed=seed) | results
+        origin = provenance_of(model, model.schema.table(data), held_out)
+        exam = prepare(model.schema, origin.table)
+        known = known_rows(model, origin, training_data)
+        views = _views(model, exam, known, mean=mean, held_out=origin.held_out)
+    report = exam.report(
+        views,
+        held_out=origin.held_out,
+        model=model.describe(),
+        latent_space=model.latent_space(),
+        seen_rows=origin.seen_rows,
+        attacker_rows=0 if known is None else int((known.groups != UNKNOWN).sum()),
     )
+    return replace(report, notes=(*origin.notes, *report.notes))
 
-    target = schema.target if sample.task else None
-    rebuilt = results[Key(released, "features", "linear")].predicted
-    subject = Subject(
-        model=model.describe() if is_model else None,
-        released=released,
-        rows=len(table),
-        held_out=held_out,
-        sensitive=list(schema.sensitive.names),
-        groups=sample.group_names,
-        target=target.name if target else None,
-        classes=list(target.categories) if target else [],
-        positive=target.categories[target.positive] if target else None,
-        fidelity_column=fidelity.name if fidelity else None,
-        protocol=protocol,
-        seed=seed,
-        latent_space=latent_space(model) if is_model else None,
-    )
-    return Report(
-        subject=subject,
-        table=figure_table(results),
-        groups=group_table(results, sample.s, sample.group_names, target.positive if target else 0),
-        proxies=find_proxies(x, rebuilt, slices, sample.s, seed=seed),
-        certificate=certificate,
-        notes=tuple(sample.notes),
-    )
+
+def _views(
+    model: Any, exam: Examination, known: KnownRows | None, *, mean: bool, held_out: bool
+) -> Views:
+    sample, seed, release = exam.sample, exam.seed, model.release
+    posterior = model.posterior(sample.table)
+    encoded = release.views(posterior, seed)
+    if mean and "mean" in encoded:
+        encoded = {"mean": encoded["mean"]} | encoded
+    released, z = next(iter(encoded.items()))
+    check_rows(z, sample.s)
+
+    def draw(of: Any, rng: np.random.Generator) -> np.ndarray:
+        return of.mean().numpy() if released == "mean" else release.seeded(of, rng)
+
+    if known is None:
+        folds = assign_folds(sample.s, seed=seed)
+        exposures = [
+            Exposure(
+                partial(draw, posterior), np.where(own, UNKNOWN, sample.s), z[own], own.nonzero()[0]
+            )
+            for own in folds == np.unique(folds)[:, None]
+        ]
+    else:
+        theirs = partial(draw, model.posterior_of_rows(*known))
+        exposures = [Exposure(theirs, known.groups, z, np.arange(len(z)))]
+    certificate = None
+    if held_out and released == release.name:
+        labels = sample.task.labels if sample.task else None
+        certificate = release.certify(posterior, sample.s, labels=labels, seed=seed)
+    again = draw(posterior, np.random.default_rng([seed, 2]))
+    answers = _own_answers(model, sample.table, z) if sample.task else {}
+    flip_rate = exam.flip_rate(z, again, model) if sample.task else None
+    return Views(encoded, exposures, answers, certificate, flip_rate)
+
+
+def _own_answers(model: Any, table: Table, z: np.ndarray) -> dict[str, np.ndarray]:
+    """The FUNCK paper's Algorithm 2: the model's predictor under each intervention on s."""
+    if model.predictor is None:
+        return {}
+    interventions = {"predictor": "half"}
+    if model.predictor_sees_sensitive:
+        interventions = {f"predictor_{name}": name for name in ("half", "observed", "flip")}
+    layer, groups = model.preprocessing, model.preprocessing.read_groups(table)
+    return {
+        probe: model.answers(z, layer.condition(groups, name)).numpy()
+        for probe, name in interventions.items()
+    }
 
 
 def _as_matrix(embeddings: Any, table: Table) -> np.ndarray:
@@ -136,19 +158,3 @@ def _as_matrix(embeddings: Any, table: Table) -> np.ndarray:
     z = z.reshape(-1, 1) if z.ndim < 2 else z
     check_rows(z, np.arange(len(table)))
     return z
-
-
-def _own_predictor(model: Any, sample: Sample, released: str, seed: int) -> Results:
-    """The FUNCK paper's Algorithm 2: the model's predictor under each intervention on s."""
-    if model.predictor is None or sample.task is None:
-        return {}
-    interventions = {"predictor": "half"}
-    if model.predictor_sees_sensitive:
-        interventions = {f"predictor_{name}": name for name in ("half", "observed", "flip")}
-    results: Results = {}
-    for probe, name in interventions.items():
-        found = model.predict_proba(
-            sample.table, sensitive=name, seed=seed, mean=released == "mean"
-        )
-        results[Key(released, "target", probe)] = sample.task.score(found)
-    return results

@@ -46,7 +46,8 @@ class Evidence:
     """Each probe's readings of each figure, on one kind of rows.
 
     `sizes` counts those rows by stratum and group. `learnt` says that z was of some use on them.
-    `rows` names them, for the evidence that a summary quotes.
+    `rows` names them, for the evidence that a summary quotes. An audit also names its `groups`,
+    and says whether training never saw its rows.
     """
 
     source: Source
@@ -54,6 +55,8 @@ class Evidence:
     sizes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), int))
     learnt: bool = False
     rows: str = "validation rows"
+    groups: Sequence[str] = ()
+    is_unseen: bool = True
 
     def value(self, figure: str) -> float:
         """The largest of any probe and group, or NaN if there is none."""

@@ -1,16 +1,19 @@
 """What a user asks of an encoder, and the one rule that holds evidence to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from funck_tf.errors import FunckError
-from funck_tf.evaluation.evidence import Evidence, Readings, Source
+from funck_tf.data.messages import listed
+from funck_tf.evaluation.evidence import FEWEST_ROWS, Evidence, Readings, Source
 from funck_tf.options import CHANCE_AUC, GAP_HINT, MAX_GAP, Fairness, weight
 
 MAX_ATTACKER_AUC = 0.55
+FEWEST_AUDITED_ROWS = 100
+# In standard errors. Noise alone goes this far once in a hundred audits.
+_CLEAR_MISS = 2.33
 SEARCH_LIMITS = ("max_gap", "max_attacker_auc", "min_fidelity")
 
 
@@ -48,12 +51,16 @@ FIGURES = {
 
 
 class Check(NamedTuple):
-    """`excess` is a leak as a multiple of what is allowed, and `shortfall` what a figure lacks."""
+    """`excess` is a leak as a multiple of what is allowed, and `shortfall` what a figure lacks.
+
+    An audit's check `is_sure` unless more rows could well turn it, whichever way it went.
+    """
 
     passed: bool
     text: str
     excess: float = np.nan
     shortfall: float = np.nan
+    is_sure: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,9 +101,10 @@ class Limits:
 
     def judge(self, *evidence: Evidence) -> "Judgement":
         """Hold each figure to its limit, allowing for noise as its rows require."""
-        if self.fairness != "parity" and any(found.source == "audit" for found in evidence):
-            raise FunckError(f"An audit can be held to limits on parity, not {self.fairness}.")
         checks = [_check(FIGURES[n], limit, e) for e in evidence for n, limit in self.given.items()]
+        checks += [
+            c for e in evidence if e.source == "audit" and self.given for c in _blind_spots(e)
+        ]
         return Judgement(self, {found.source: found for found in evidence}, checks)
 
 
@@ -127,19 +135,49 @@ def _check(figure: Figure, limit: float, evidence: Evidence) -> Check:
     if np.isnan(value):
         # A trainer reports what its rows couldn't show, but an audit has the last word.
         text = f"{figure.label} wasn't measured: it needs {figure.needs}."
-        return Check(source != "audit", text, excess=0)
+        return Check(source != "audit", text, excess=0, is_sure=False)
     rule = "at least" if figure.higher_is_better else "at most"
     text = f"{figure.label} is {value:.4f}, and must be {rule} {limit:g}."
     probes = evidence.readings[figure.key]
+    if source == "audit":
+        return _audit_check(figure, limit, Readings.joined(probes), text)
     if figure.higher_is_better:
         shortfall = limit - _credited(Readings.joined(probes), source)
         return Check(shortfall <= 0, text, shortfall=shortfall)
-    if source == "audit":
-        return Check(value <= limit, text)
     excess = max(_excess(found, limit, figure.floor, source) for found in probes)
     if figure.key == "gap" and source == "training":
         excess = max(excess, _shared_excess(probes, limit))
     return Check(excess <= 1, text, excess=excess)
+
+
+def _audit_check(figure: Figure, limit: float, found: Readings, text: str) -> Check:
+    place = found.values.argmax()
+    error, miss = found.errors[place], found.values[place] - limit
+    if (miss := -miss if figure.higher_is_better else miss) > _CLEAR_MISS * error:
+        return Check(False, text)
+    if miss > 0:
+        return Check(False, f"{text} The miss is within the noise of these rows.", is_sure=False)
+    # A pass means little if noise is as wide as all that the limit allows.
+    if not figure.higher_is_better and error > limit - figure.floor:
+        needed = (error / max(limit - figure.floor, 1e-3)) ** 2
+        text += f" With a standard error of {error:.3f}, that takes {needed:.1f} times the rows"
+        return Check(True, f"{text} to confirm.", is_sure=False)
+    return Check(True, text)
+
+
+def _blind_spots(evidence: Evidence) -> Iterator[Check]:
+    """What keeps an audit from speaking for every group, whatever its figures."""
+    sizes = dict(zip(evidence.groups, evidence.sizes.sum(axis=0), strict=False))
+    faults = []
+    if not evidence.is_unseen:
+        faults.append("Training or model selection saw the audited rows.")
+    if absent := [name for name, rows in sizes.items() if not rows]:
+        faults.append(f"The audit has no rows of {listed(absent)}.")
+    if few := [name for name, rows in sizes.items() if 0 < rows < FEWEST_ROWS]:
+        faults.append(f"The audit has under {FEWEST_ROWS} rows of {listed(few)}.")
+    if sizes and (rows := sum(sizes.values())) < FEWEST_AUDITED_ROWS:
+        faults.append(f"The audit has {rows} rows, and a limit needs {FEWEST_AUDITED_ROWS}.")
+    return (Check(False, fault, is_sure=False) for fault in faults)
 
 
 def _excess(found: Readings, limit: float, floor: float, source: Source) -> float:
@@ -157,7 +195,7 @@ def _excess(found: Readings, limit: float, floor: float, source: Source) -> floa
 
 def _credited(found: Readings, source: Source) -> float:
     """The same allowances, for a figure that must be high."""
-    allowance = {"training": -found.errors / 2, "validation": found.noise, "audit": 0}[source]
+    allowance = {"training": -found.errors / 2, "validation": found.noise}[source]
     return float((found.values + allowance).max())
 
 

@@ -1,7 +1,7 @@
 """Run every probe on every representation (the FUNCK paper's Algorithm 1)."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,9 +12,17 @@ from threadpoolctl import threadpool_limits
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation.probe_models import REGRESSION_PROBES, Protocol
-from funck_tf.evaluation.probes import Predictions, Reconstruction, classify, guessing, regress
+from funck_tf.evaluation.probes import (
+    Folded,
+    Predictions,
+    Reconstruction,
+    classify,
+    guessing,
+    regress,
+)
+from funck_tf.evaluation.recipients import Exposure, attack
 from funck_tf.evaluation.sample import Sample
-from funck_tf.probe_names import PROBES
+from funck_tf.probe_names import PROBES, RECIPIENTS
 
 
 class Key(NamedTuple):
@@ -29,18 +37,26 @@ Results = dict[Key, Predictions | Reconstruction]
 
 
 def run_probes(
-    representations: Mapping[str, np.ndarray],
+    representations: Mapping[str, Any],
+    exposures: Sequence[Exposure],
     sample: Sample,
     column: np.ndarray | None,
     *,
     protocol: Protocol,
     seed: int,
 ) -> Results:
-    """Probe each representation, of which "raw" is x. `column` has NaN in its missing cells."""
+    """Probe each representation, of which "raw" is x, and attack the first by its `exposures`.
+
+    `column` has NaN in its missing cells.
+    """
     x, task, s = representations["raw"], sample.task, sample.s
     options: dict[str, Any] = {"protocol": protocol, "seed": seed}
     classifier, regressor = partial(classify, **options), partial(regress, **options)
     jobs: dict[Key, Callable[[], Predictions | Reconstruction]] = {}
+    # These take longest, so they start first.
+    for attacker in RECIPIENTS if exposures else ():
+        key = Key(next(iter(representations)), "sensitive", attacker)
+        jobs[key] = partial(attack, attacker, exposures, s, seed)
     for name, z in representations.items():
         for probe in PROBES:
             jobs[Key(name, "sensitive", probe)] = partial(classifier, probe, z, s)
@@ -51,10 +67,9 @@ def run_probes(
         jobs[Key(name, "features", "linear")] = partial(regressor, "linear", z, x)
         if column is not None:
             known = ~np.isnan(column)
+            own = z.take(known) if isinstance(z, Folded) else z[known]
             for probe in REGRESSION_PROBES:
-                jobs[Key(name, "column", probe)] = partial(
-                    regressor, probe, z[known], column[known]
-                )
+                jobs[Key(name, "column", probe)] = partial(regressor, probe, own, column[known])
     return _run_side_by_side(jobs) | _baselines(x, sample, column)
 
 

@@ -11,7 +11,7 @@ from funck_tf.data.messages import listed
 from funck_tf.evaluation.evidence import FEWEST_ROWS, Source
 from funck_tf.evaluation.limits import FIGURES, Judgement
 
-# Half of the training rows fit an attacker, and half score it.
+# Half of a small group's training rows fit an attacker, and half score it.
 FEWEST_IN_A_GROUP: dict[Source, int] = {"training": 2 * FEWEST_ROWS, "validation": FEWEST_ROWS}
 COLUMNS: dict[str, tuple[Source, str]] = {
     "usefulness": ("validation", "usefulness"),
@@ -37,8 +37,7 @@ _NOTIONS = {
     ),
 }
 _REMEDIES = {
-    "unconfirmed": "To confirm limits this tight, give the smallest groups more rows or "
-    "merge them.",
+    "unconfirmed": "To confirm such limits, give the smallest groups more rows or merge them.",
     "not_met": "Loosen a limit; the frontier shows what each would buy.",
     "learnt_nothing": "Don't use this encoder. Loosen a limit, let the encoder see the sensitive "
     "column, or check that the features predict the target at all; the frontier shows what was "
@@ -61,8 +60,18 @@ def outcome(judgement: Judgement) -> str:
         return "not_met"
     if not judgement.learnt:
         return "learnt_nothing"
-    is_confirmed = _is_resolved(judgement) and not _too_few(judgement, "training")
-    return "met" if is_confirmed else "unconfirmed"
+    is_doubtful = _too_few(judgement, "training") or _is_beyond_a_limit(judgement)
+    return "met" if _is_resolved(judgement) and not is_doubtful else "unconfirmed"
+
+
+def after_audit(before: str, audited: Judgement) -> tuple[str, str]:
+    """The outcome once an audit has had its say, which never improves it, and the audit's words."""
+    doubtful = [check for check in audited.checks if not (check.passed and check.is_sure)]
+    if any(check.is_sure for check in doubtful):
+        before = "not_met"
+    elif doubtful and before == "met":
+        before = "unconfirmed"
+    return before, "In the audit: " + " ".join(check.text for check in doubtful or audited.checks)
 
 
 def summary(
@@ -100,6 +109,12 @@ def _is_resolved(judgement: Judgement) -> bool:
     return True
 
 
+def _is_beyond_a_limit(judgement: Judgement) -> bool:
+    found, given = judgement.evidence["validation"], judgement.limits.given.items()
+    misses = ((FIGURES[name], found.value(FIGURES[name].key) - limit) for name, limit in given)
+    return any((-miss if figure.higher_is_better else miss) > 0 for figure, miss in misses)
+
+
 def _too_few(judgement: Judgement, source: Source) -> list[int]:
     """The groups that went unjudged on these rows, in some stratum."""
     sizes, trained = judgement.evidence[source].sizes, judgement.evidence["training"].sizes
@@ -132,9 +147,8 @@ def _figures(judgement: Judgement) -> str:
 def _caveats(judgement: Judgement, groups: Sequence[str]) -> list[str]:
     limits, found, caveats = judgement.limits, judgement.evidence["validation"], []
     if judgement.meets_limits:
-        given = [(FIGURES[name], limit) for name, limit in limits.given.items()]
-        if any((found.value(f.key) - x) * (-1 if f.higher_is_better else 1) > 0 for f, x in given):
-            caveats.append("What is beyond a limit is within the sampling noise of those rows.")
+        if _is_beyond_a_limit(judgement):
+            caveats.append("That is beyond a limit, though by no more than those rows' noise.")
         gaps = found.readings.get("gap", ())
         ceiling = max((max(g.values + g.noise, default=1) for g in gaps), default=0)
         if limits.max_gap is not None and min(ceiling, 1) > limits.max_gap + _DOUBT_WORTH_TELLING:

@@ -28,7 +28,7 @@ _QUICK_ROWS_PER_TREE = 1500
 # Past this width, a Newton step costs more than the L-BFGS steps that it saves.
 _MOST_NEWTON_FEATURES = 500
 # Stopping early needs held-out rows of every class.
-_FEWEST_ROWS_TO_HOLD_OUT = 50
+FEWEST_ROWS_TO_HOLD_OUT = 50
 
 
 def fit_classifier(
@@ -36,7 +36,7 @@ def fit_classifier(
 ) -> Any:
     """A fitted model with `predict_proba`. `labels` holds every code from 0 to its largest."""
     counts = np.bincount(labels)
-    can_hold_out = bool(counts.min() >= _FEWEST_ROWS_TO_HOLD_OUT)
+    can_hold_out = bool(counts.min() >= FEWEST_ROWS_TO_HOLD_OUT)
     if probe == "mlp":
         return _fit_mlp(z, labels, seed=seed)
     if probe == "forest":
@@ -89,7 +89,7 @@ def _forest_settings(protocol: Protocol, rows: int) -> dict[str, Any]:
 
 def _fit_mlp(z: np.ndarray, labels: np.ndarray, *, seed: int) -> MLPClassifier:
     """Stops on held-out log loss. scikit-learn watches accuracy, which is blind to a rare class."""
-    stop_early = len(z) >= 4 * _FEWEST_ROWS_TO_HOLD_OUT
+    stop_early = len(z) >= 4 * FEWEST_ROWS_TO_HOLD_OUT
     most_epochs, patience = 60 if stop_early else 30, 4
     z, classes = z.astype(np.float32), np.unique(labels)
     order = np.random.default_rng(seed).permutation(len(z))

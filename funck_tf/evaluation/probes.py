@@ -3,8 +3,9 @@
 Nothing here keeps state or uses a global generator, so threads can call it side by side.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
@@ -24,6 +25,19 @@ from funck_tf.evaluation.probe_models import (
 from funck_tf.probe_names import PROBES
 
 FOLDS = 5
+
+
+class Folded(NamedTuple):
+    """All rows as each of several encoders gives them. Each fold's rows are scored by its own."""
+
+    z: Sequence[np.ndarray]
+    folds: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Folded":
+        return Folded([own[rows] for own in self.z], self.folds[rows])
+
+
+Representation = np.ndarray | Folded
 
 
 @dataclass(frozen=True)
@@ -101,7 +115,7 @@ class Reconstruction:
 
 def classify(
     probe: Probe,
-    z: np.ndarray,
+    z: Representation,
     labels: np.ndarray,
     *,
     groups: np.ndarray | None = None,
@@ -115,12 +129,12 @@ def classify(
     """
     check_choice("probe", probe, PROBES)
     check_choice("protocol", protocol, PROTOCOLS)
-    groups = np.full(len(z), UNKNOWN) if groups is None else groups
-    check_rows(z, labels, groups)
-    folds = assign_folds(labels, seed=seed) if train is None else np.zeros(len(z), int)
+    groups = np.full(len(labels), UNKNOWN) if groups is None else groups
+    z = _folded(z, labels, train, seed)
+    check_rows(z.z[0], labels, groups)
     classes = 1 + max(labels.max(initial=0), 0 if train is None else train[1].max(initial=0))
-    probabilities, scores = np.zeros((2, len(z), classes))
-    for fit_z, fit_labels, rows, test_z in _splits(z, labels, folds, train):
+    probabilities, scores = np.zeros((2, len(labels), classes))
+    for fit_z, fit_labels, rows, test_z in _splits(z, labels, train):
         known = fit_labels != UNKNOWN
         seen, codes = np.unique(fit_labels[known], return_inverse=True)
         if len(seen) < 2:
@@ -132,12 +146,12 @@ def classify(
             fitted = model.predict_proba(test_z)
         probabilities[np.ix_(rows, seen)] = fitted
         scores[np.ix_(rows, seen)] = balance(fitted, np.bincount(codes))
-    return Predictions(labels, groups, probabilities, scores, folds)
+    return Predictions(labels, groups, probabilities, scores, z.folds)
 
 
 def regress(
     probe: Probe,
-    z: np.ndarray,
+    z: Representation,
     values: np.ndarray,
     *,
     train: tuple[np.ndarray, np.ndarray] | None = None,
@@ -147,15 +161,13 @@ def regress(
     """Predict one or more columns from standardised `z`, as `classify` does labels."""
     check_choice("regression probe", probe, REGRESSION_PROBES)
     check_choice("protocol", protocol, PROTOCOLS)
-    check_rows(z, values)
-    folds = np.zeros(len(z), int)
-    if train is None:
-        folds = assign_folds(folds, seed=seed)
+    z = _folded(z, np.zeros(len(values), int), train, seed)
+    check_rows(z.z[0], values)
     predicted = np.zeros(values.shape, np.result_type(values, np.float32))
-    for fit_z, fit_values, rows, test_z in _splits(z, values, folds, train):
+    for fit_z, fit_values, rows, test_z in _splits(z, values, train):
         model = fit_regressor(probe, fit_z, fit_values, protocol=protocol, seed=seed)
         predicted[rows] = model.predict(test_z).reshape(len(rows), *values.shape[1:])
-    return Reconstruction(values, predicted, folds)
+    return Reconstruction(values, predicted, z.folds)
 
 
 def fixed_predictions(probabilities: np.ndarray, y: np.ndarray, s: np.ndarray) -> Predictions:
@@ -198,24 +210,27 @@ def fold_medians(per_fold: list[dict[str, float]]) -> dict[str, float]:
     return {name: float(np.median(found)) if found else np.nan for name, found in defined.items()}
 
 
+def _folded(z: Representation, labels: np.ndarray, train: object, seed: int) -> Folded:
+    if isinstance(z, Folded):
+        return z
+    folds = assign_folds(labels, seed=seed) if train is None else np.zeros(len(labels), int)
+    return Folded([z] * FOLDS, folds)
+
+
 def _splits(
-    z: np.ndarray,
-    answers: np.ndarray,
-    folds: np.ndarray,
-    train: tuple[np.ndarray, np.ndarray] | None,
+    folded: Folded, answers: np.ndarray, train: tuple[np.ndarray, np.ndarray] | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """The z and answers to fit on, then the positions and z of the rows to predict."""
-    z = np.asarray(z, np.float64)
     if train is not None:
         check_rows(*train)
-        scaler = StandardScaler()
+        scaler, z = StandardScaler(), np.asarray(folded.z[0], np.float64)
         fit_z = scaler.fit_transform(np.asarray(train[0], np.float64))
         yield fit_z, train[1], np.arange(len(z)), scaler.transform(z)
         return
-    # Scaling sees no answers, so once serves all folds.
-    z = StandardScaler().fit_transform(z)
-    for fold in np.unique(folds):
-        held_out = folds == fold
+    for fold in np.unique(folded.folds):
+        # Scaling sees no answers, so it may see all rows.
+        z = StandardScaler().fit_transform(np.asarray(folded.z[fold], np.float64))
+        held_out = folded.folds == fold
         yield z[~held_out], answers[~held_out], np.flatnonzero(held_out), z[held_out]
 
 

@@ -1,5 +1,6 @@
 """The rows that an audit measures, and a note for each way in which they are incomplete."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation.probes import FOLDS
 from funck_tf.evaluation.tasks import Classification
 
-FEWEST_ROWS = 2 * FOLDS
+FEWEST_ROWS, MAX_ROWS = 2 * FOLDS, 30_000
 # Sampling a large table leaves each group at least this many rows, if it has them.
 _ROWS_KEPT_A_GROUP = 500
 
@@ -30,7 +31,8 @@ class Sample:
 
 
 def read_sample(schema: Schema, table: Table, *, max_rows: int | None, seed: int) -> Sample:
-    if len(table) < FEWEST_ROWS:
+    positions, notes = _one_for_each_person(schema, table, seed)
+    if len(table := table.take(positions)) < FEWEST_ROWS:
         raise FunckError(
             f"An audit needs at least {FEWEST_ROWS} rows, got {len(table)}. "
             "Give more: a few thousand make the figures precise."
@@ -42,17 +44,27 @@ def read_sample(schema: Schema, table: Table, *, max_rows: int | None, seed: int
             f"An audit compares groups of {listed(schema.sensitive.names)}, but these rows have "
             f"{'only ' + listed(found) if found else 'none'}. Give rows from at least two groups."
         )
-    positions, notes = np.arange(len(table)), []
     if max_rows is not None and len(table) > max_rows:
-        positions = subsample(s, max_rows, seed)
+        some = subsample(s, max_rows, seed)
         notes.append(
-            f"The figures come from a random {len(positions):,} of the {len(table):,} rows, with "
+            f"The figures come from a random {len(some):,} of the {len(table):,} rows, with "
             "extra rows from any rare group."
         )
-        table, s = table.take(positions), s[positions]
+        table, s, positions = table.take(some), s[some], positions[some]
     task, label_notes = _read_task(schema, table, s)
     notes += _group_notes(schema, s, names) + label_notes
     return Sample(table, positions, task, s, names, notes)
+
+
+def segment_columns(schema: Schema, table: Table, asked: str | Sequence[str]) -> list[str]:
+    """The names in the table's own spelling."""
+    names = [table.series(name).name for name in ([asked] if isinstance(asked, str) else asked)]
+    if len(schema.sensitive.names) == 1 and table.resolve(schema.sensitive.names[0]) in names:
+        raise FunckError(
+            f"Each value of {schema.sensitive.names[0]!r} is one group, with none to compare it "
+            "to. Name another column as a segment."
+        )
+    return list(dict.fromkeys(names))
 
 
 def subsample(s: np.ndarray, rows: int, seed: int) -> np.ndarray:
@@ -62,6 +74,19 @@ def subsample(s: np.ndarray, rows: int, seed: int) -> np.ndarray:
     least = max(min(_ROWS_KEPT_A_GROUP, rows // (2 * max(len(codes), 1))), 2)
     by_group = [order[shuffled == code][:least] for code in codes]
     return np.unique(np.concatenate([order[:rows], *by_group]))
+
+
+def _one_for_each_person(schema: Schema, table: Table, seed: int) -> tuple[np.ndarray, list[str]]:
+    """Folds, intervals and the certificate all take rows to be independent."""
+    order = np.random.default_rng(seed).permutation(len(table))
+    positions = np.sort(order[np.unique(schema.people(table)[order], return_index=True)[1]])
+    if schema.group_by is None:
+        return positions, []
+    name = listed([schema.group_by])
+    if schema.group_by not in table:
+        return positions, [f"These rows lack {name}. If a person has several, no interval holds."]
+    note = f"The figures come from one random row for each of {len(positions):,} values of {name}."
+    return positions, [note] * (len(positions) < len(table))
 
 
 def _read_task(

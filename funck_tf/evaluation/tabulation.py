@@ -1,5 +1,7 @@
 """Turn probes' predictions into a report's tidy tables."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -8,12 +10,13 @@ from funck_tf.evaluation import metrics
 from funck_tf.evaluation.intervals import auc_limits, pooled_intervals, rate_limits
 from funck_tf.evaluation.measurements import Key, Results
 from funck_tf.evaluation.probes import Predictions, fold_medians
+from funck_tf.evaluation.treatment import positive_rates, treatment_figures, true_rates
 
 _METRICS = {"sensitive": ("auc", "balanced_accuracy", "accuracy"), "features": ("r2",)}
 _ESTIMATE = ["value", "low", "high"]
 
 
-def figure_table(results: Results) -> pd.DataFrame:
+def figure_table(results: Results, classes: Sequence[int]) -> pd.DataFrame:
     """One row a figure: pooled over folds with its interval, and as the median of folds."""
     records = []
     for key, found in results.items():
@@ -22,6 +25,9 @@ def figure_table(results: Results) -> pd.DataFrame:
         for metric in _METRICS.get(key.task, pooled):
             low, high = limits.get(metric, (np.nan, np.nan))
             records.append((*key, metric, pooled[metric], low, high, medians[metric]))
+        if key.task == "target" and isinstance(found, Predictions):
+            figures = treatment_figures(found, classes).items()
+            records += [(*key, metric, *estimate, np.nan) for metric, estimate in figures]
     return pd.DataFrame(records, columns=[*Key._fields, "metric", *_ESTIMATE, "fold_median"])
 
 
@@ -54,5 +60,8 @@ def _treatment(found: Predictions, positive: int) -> dict[str, tuple[np.ndarray,
     rates = {
         "positive_rate": metrics.event_rates(found.predicted == positive, found.groups),
         "error_rate": metrics.error_rates(found.labels, found.predicted, found.groups),
+        "true_positive_rate": positive_rates(found, [positive], truly=True),
+        "false_positive_rate": positive_rates(found, [positive], truly=False),
+        "true_rate": true_rates(found, positive),
     }
     return {name: (rate.values, *rate_limits(rate)) for name, rate in rates.items()}

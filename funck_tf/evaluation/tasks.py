@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funck_tf.data.matching import UNKNOWN
-from funck_tf.evaluation.probes import Predictions, classify, fixed_predictions, guessing
+from funck_tf.evaluation.probes import (
+    Predictions,
+    Representation,
+    classify,
+    fixed_predictions,
+    guessing,
+)
 from funck_tf.probe_names import Probe
 
 
@@ -21,7 +27,7 @@ class Classification(NamedTuple):
     def has_enough_labels(self) -> bool:
         return (np.bincount(self.labels[self.labels != UNKNOWN]) >= 2).sum() >= 2
 
-    def probe(self, probe: Probe, z: np.ndarray, **options: Any) -> Predictions:
+    def probe(self, probe: Probe, z: Representation, **options: Any) -> Predictions:
         return classify(probe, z, self.labels, groups=self.groups, **options)
 
     def baseline(self) -> Predictions:

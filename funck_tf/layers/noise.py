@@ -1,5 +1,6 @@
 """Where randomness comes from. Nothing here reads or sets a global seed."""
 
+import secrets
 import zlib
 from typing import Any, NamedTuple
 
@@ -43,8 +44,16 @@ class Noise(NamedTuple):
 
 
 def fresh_seed() -> tf.Tensor:
-    """A stateless seed that differs in every call and every process, whatever the global seed."""
-    return tf.raw_ops.RandomUniformInt(shape=[2], minval=0, maxval=MAX_SEED, seed=0, seed2=0)
+    """128 bits that differ in every call and every process, whatever the global seed.
+
+    TensorFlow seeds a process from 32 bits, which a recipient could try in turn. So a graph also
+    holds a secret from the system, and adds the clock for those who can read that.
+    """
+    own = tf.raw_ops.RandomUniformInt(
+        shape=[2], minval=np.int64(0), maxval=np.int64(2**62), seed=0, seed2=0
+    )
+    secret = np.frombuffer(secrets.token_bytes(16), np.int64)
+    return tf.bitwise.bitwise_xor(own + tf.cast(tf.timestamp() * 1e6, tf.int64), secret)
 
 
 def scramble(bits: tf.Tensor) -> tf.Tensor:

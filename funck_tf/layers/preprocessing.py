@@ -6,7 +6,9 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from scipy import sparse
 
+from funck_tf.data.batches import CELLS_PER_CHUNK
 from funck_tf.data.columns import Numeric
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.schema import Schema
@@ -17,7 +19,7 @@ from funck_tf.layers.lookup import CategoryLookup, GroupLookup
 
 # Standardised numbers are clipped here, so that one wild cell or an infinity can't swamp a row.
 MAX_DEVIATIONS = 10.0
-CELLS_PER_CHUNK = 2**22
+_NO_NUMBER = np.finfo(np.float64).min
 
 RawColumns = Mapping[str, Any]
 
@@ -87,12 +89,48 @@ class Preprocessing(keras.layers.Layer):
         conditions = self.schema.sensitive.conditions(intervention)
         return tf.gather(conditions, tf.convert_to_tensor(groups) % len(conditions))
 
-    def read_features(self, table: Table) -> Iterator[dict[str, np.ndarray]]:
+    def read_features(
+        self, table: Table, *, with_sensitive: bool = False
+    ) -> Iterator[dict[str, np.ndarray]]:
         """The raw feature columns of a table, a bounded number of cells at a time."""
+        columns: list[Any] = [
+            *self.schema.features,
+            *self.schema.sensitive.columns * with_sensitive,
+        ]
         rows = max(CELLS_PER_CHUNK // self.layout.input_width, 1)
         for start in range(0, max(len(table), 1), rows):
             chunk = table.take(slice(start, start + rows))
-            yield {column.name: column.read(chunk) for column in self.schema.features}
+            yield {column.name: column.read(chunk) for column in columns}
+
+    def read_compact(self, table: Table) -> tuple[Any, np.ndarray]:
+        """`compact`, for a whole table."""
+        # Counts and 0/1 cells keep their zeros, so a sparse table can stay sparse until its batch.
+        keep_sparse = not self.layout.normal and any(map(sparse.issparse, table.columns.values()))
+        numbers, codes = [], []
+        for raw in self.read_features(table):
+            chunk_numbers, chunk_codes = (part.numpy() for part in self.compact(raw))
+            numbers.append(sparse.csr_array(chunk_numbers) if keep_sparse else chunk_numbers)
+            codes.append(chunk_codes)
+        stacked = sparse.vstack(numbers, format="csr") if keep_sparse else np.concatenate(numbers)
+        return stacked, np.concatenate(codes)
+
+    def contents(self, raw: RawColumns, *, with_group: bool) -> tf.Tensor:
+        """A short text for each row, which changes with any cell, as a request would round it."""
+        parts = []
+        for column in self.layout.numeric:
+            cells = tf.cast(_matrix(raw[column.name], column, column.served_dtype), tf.float64)
+            # Zero and NaN each have several patterns of bits.
+            parts.append(
+                tf.where(
+                    tf.math.is_nan(cells),
+                    _NO_NUMBER,
+                    tf.where(cells == 0, tf.zeros_like(cells), cells),
+                )
+            )
+        parts.append(tf.cast(self.compact(raw)[1], tf.float64))
+        if with_group:
+            parts.append(tf.cast(self.groups(raw), tf.float64)[:, None])
+        return tf.as_string(tf.bitcast(tf.fingerprint(tf.concat(parts, axis=1)), tf.int64))
 
     def read_groups(self, table: Table) -> np.ndarray:
         """Each row's group code, from a table."""

@@ -1,8 +1,9 @@
 """The base of every method: the one training step, and the interface that all of them share."""
 
 import abc
+import hashlib
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, fields
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -12,13 +13,15 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from funck_tf.data.batches import Batch
+from funck_tf.data.batches import Batch, dense_parts
+from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema, require_schema
 from funck_tf.data.table import Table
 from funck_tf.data.target import Target
 from funck_tf.errors import FunckError, suggest
 from funck_tf.formats import MODEL_VERSION, plain_json, refuse_newer
 from funck_tf.layers.distributions import tfd
+from funck_tf.layers.keyed_noise import salted
 from funck_tf.layers.noise import Noise, derive_seed
 from funck_tf.layers.preprocessing import Preprocessing, RawColumns
 from funck_tf.models import decoding
@@ -26,6 +29,7 @@ from funck_tf.models.fit import streams
 from funck_tf.models.fit.feeds import Feeder
 from funck_tf.models.fit.trackers import Trackers
 from funck_tf.models.fit.trainer import Trainer
+from funck_tf.models.memory import Memory
 from funck_tf.models.objective import Loss, Terms, labelled_rows, sum_over_replicas
 from funck_tf.outputs import staged
 from funck_tf.release import Release, Seed, check_keyed
@@ -88,6 +92,9 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         self.feeder = Feeder(self.preprocessing, method, options.seed, target, **feeding)
         decided = target if self.decides_in_training else None
         self.trackers = Trackers(list(term_weights), schema.sensitive, decided)
+        self.memory = Memory()
+        # Models of format 1 key their noise by the id alone, and keep the draws that they gave.
+        self.keys_by_content = True
         self.built = True
 
     # What a method supplies.
@@ -178,6 +185,16 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         own = {name: getattr(self, name) for name in self.own_settings}
         return plain_json({"method": type(self).__name__, **own, **asdict(self.options)})
 
+    def latent_space(self) -> str:
+        """A hash of all that p(z | x) depends on: the preprocessing and the encoder's weights."""
+        config = self.schema.get_config()
+        parts = ["features", "sensitive"] if self.encoder_sees_sensitive else ["features"]
+        digest = hashlib.sha256(json.dumps([config[p] for p in parts], sort_keys=True).encode())
+        with tf.init_scope():
+            for weights in self.encoder.get_weights():
+                digest.update(weights.tobytes())
+        return digest.hexdigest()[:16]
+
     # Using a trained model.
 
     def encode(
@@ -196,8 +213,8 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
             seed: repeats the draw. Whoever knows it can take the noise off, so leave it out, or
                 keep it secret, for a z that you release.
             mean: give the mean instead. The mean reveals far more about s than a draw does.
-            id_column, key: a column of record ids and a secret. A record then always gets the
-                same noise, so that repeated requests can't be averaged into its mean.
+            id_column, key: a column of record ids and a secret. An unchanged record then always
+                gets the same noise, so that repeated requests can't be averaged into its mean.
         """
         if id_column is not None or key is not None:
             check_keyed(id_column, key, seed=seed, mean=mean)
@@ -206,31 +223,70 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         if id_column is None or key is None:
             return posterior.mean().numpy() if mean else self.release.seeded(posterior, seed)
         ids = tf.constant(table.ids(id_column), tf.string)
-        return self.release.keyed(posterior, ids, key).numpy()
+        return self.keyed(posterior, ids, key, self._raw_chunks(table)).numpy()
+
+    def keyed(
+        self,
+        posterior: tfd.Distribution,
+        ids: tf.Tensor,
+        key: str | bytes,
+        rows: Iterable[RawColumns],
+    ) -> tf.Tensor:
+        """Each record's one z. Two z with the same noise give it away when they are subtracted.
+
+        So the noise follows from the model and from the row's cells, as well as from its id.
+        """
+        if self.keys_by_content:
+            sees = self.encoder_sees_sensitive
+            contents = tf.concat([self.preprocessing.contents(r, with_group=sees) for r in rows], 0)
+            return self.release.keyed(posterior, ids, salted(key, self.latent_space()), contents)
+        if self.release.is_stochastic:
+            notify(
+                "This model is from an earlier release, so its noise follows from the id and the "
+                "key alone. Never use that key for another model, nor an id for two versions of a "
+                "record: subtracting their z would cancel the noise. A new model has no such limit."
+            )
+        return self.release.keyed(posterior, ids, key)
+
+    def _raw_chunks(self, table: Table) -> Iterator[RawColumns]:
+        return self.preprocessing.read_features(table, with_sensitive=self.encoder_sees_sensitive)
 
     def posterior(self, data: Any) -> tfd.Distribution:
         """p(z | x) as a TFP distribution with batch shape (rows, latent_dim)."""
         layer, table = self.preprocessing, streams.table_of(self.schema, data)
         groups = layer.groups_of(table) if self._reads_sensitive(table) else None
-        parts, start = [], 0
-        for x in map(layer.call, layer.read_features(table)):
-            s = None if groups is None else layer.condition(groups[start : start + len(x)])
-            parts.append(self.posterior_of(x, s))
-            start += len(x)
+        numbers, codes = layer.read_compact(table)
+        self.memory.notify_if_unlike(layer.layout, numbers, codes)
+        return self.posterior_of_rows(numbers, codes, groups)
+
+    def posterior_of_rows(self, numbers: Any, codes: np.ndarray, groups: Any) -> tfd.Distribution:
+        """p(z | x) for the fields of a `Batch`."""
+        layer, parts = self.preprocessing, []
+        for own, part in dense_parts(numbers, layer.layout.input_width):
+            s = layer.condition(groups[own]) if self.encoder_sees_sensitive else None
+            parts.append(self.posterior_of(layer.expand(part, codes[own]), s))
         means, stddevs = zip(*((part.mean(), part.stddev()) for part in parts), strict=True)
         return self.release.posterior(tf.concat(means, 0), tf.concat(stddevs, 0))
 
     def predict_proba(
-        self, data: Any, *, sensitive: Any = "half", seed: Seed = None, mean: bool = False
+        self,
+        data: Any,
+        *,
+        sensitive: Any = "half",
+        seed: Seed = None,
+        mean: bool = False,
+        id_column: str | None = None,
+        key: str | bytes | None = None,
     ) -> np.ndarray:
         """q(y | z, s), with one column for each of `schema.target.classes`.
 
         `sensitive` is the s that the predictor is given: "half" (the uniform mix of groups, which
-        needs no s), "observed", "flip" (the other groups), or one group's value.
+        needs no s), "observed", "flip" (the other groups), or one group's value. The other options
+        are `encode`'s: with `id_column` and `key`, a record's decision can be repeated.
         """
         self.require(self.predictor, "predictor", "beta")
         table = streams.table_of(self.schema, data)
-        z = self.encode(table, seed=seed, mean=mean)
+        z = self.encode(table, seed=seed, mean=mean, id_column=id_column, key=key)
         s = decoding.chosen_condition(self.preprocessing, table, len(z), sensitive)
         return self.answers(z, s).numpy()
 
@@ -379,6 +435,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         # As text, so that Keras can't mistake a user's column or category for a serialised object.
         schema = json.dumps(self.schema.get_config())
         config["frozen"] = [layer.name for layer in self.layers if not layer.trainable]
+        config["keys_by_content"] = self.keys_by_content
         return {"format_version": MODEL_VERSION, "name": self.name, "schema": schema, **config}
 
     @classmethod
@@ -386,10 +443,22 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         config = dict(config)
         refuse_newer("This model", config.pop("format_version"), MODEL_VERSION)
         schema, frozen = json.loads(config.pop("schema")), config.pop("frozen", ())
+        keys_by_content = config.pop("keys_by_content", False)
         model = cls(Schema.from_config(schema), **config)
+        model.keys_by_content = keys_by_content
         for name in frozen:
             model.get_layer(name).trainable = False
         return model
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        for name, array in self.memory.stored().items():
+            store[name] = array
+
+    def load_own_variables(self, store: Any) -> None:
+        arrays = {name: np.asarray(store[name]) for name in list(store.keys())}
+        super().load_own_variables({name: a for name, a in arrays.items() if name.isdigit()})
+        self.memory.restore(arrays)
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()

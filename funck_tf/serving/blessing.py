@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from funck_tf.data.messages import notify
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import Check
 
@@ -20,3 +21,5 @@ class NotBlessedError(FunckError):
 def require(checks: Sequence[Check]) -> None:
     if reasons := [check.text for check in checks if not check.passed]:
         raise NotBlessedError(reasons)
+    if doubts := [check.text for check in checks if not check.is_sure]:
+        notify(" ".join(["Pushed, but the limits are not confirmed.", *doubts]))

@@ -1,7 +1,5 @@
 """The model card that travels with a version."""
 
-import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +8,8 @@ import jinja2
 from funck_tf.data.columns import Numeric
 from funck_tf.data.sensitive import SensitiveColumn
 from funck_tf.evaluation.limits import FIGURES, Check
+from funck_tf.evaluation.report import markdown
+from funck_tf.evaluation.report.findings import all_findings
 from funck_tf.evaluation.report.report import Report
 from funck_tf.models.base import InvariantModel
 from funck_tf.serving.manifest import CARD_FILE, Manifest
@@ -36,7 +36,7 @@ def write_card(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["code"] = code
+    environment.filters.update(code=markdown.code, text=markdown.text)
     card = environment.get_template("model_card.md.jinja").render(
         model=model,
         manifest=manifest,
@@ -44,15 +44,9 @@ def write_card(
         report=report,
         figures=FIGURES.values(),
         checks=checks,
+        findings=all_findings(report) if report else {},
     )
     (version / CARD_FILE).write_text(card, encoding="utf-8")
-
-
-def code(text: object) -> str:
-    """A Markdown code span, inside which no text of the user's can act as markup."""
-    # As in JSON, with escapes for what could end the span, the line or a table's cell.
-    escaped = json.dumps(str(text), ensure_ascii=False)[1:-1]
-    return "`" + re.sub("[`|]", lambda found: f"\\u{ord(found[0]):04x}", escaped) + "`"
 
 
 def _holds(column: Column) -> str:

@@ -8,7 +8,6 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation.auditing import audit
 from funck_tf.evaluation.limits import Limits
 from funck_tf.evaluation.report.report import Report
-from funck_tf.model_file import latent_space
 from funck_tf.models.base import InvariantModel
 from funck_tf.outputs import StrPath
 from funck_tf.release import check_keyed
@@ -44,7 +43,8 @@ def export_saved_model(
     Args:
         data: rows that neither training nor model selection saw, to audit the model on.
         report: an audit of this model, in place of `data`.
-        training_data: the rows whose histograms are stored for `check_drift`. Default: `data`.
+        training_data: the rows that the audit's attackers learn from, and whose histograms are
+            stored for `check_drift`. Without them, those of `data` are stored.
         min_accuracy, max_gap, max_attacker_auc, max_certified_gap: limits on the audit. The gap is
             the widest of the linear and boosted probes, and the AUC is the worst group's.
         no_worse: refuse a model that does clearly worse on `data` than the latest version.
@@ -53,7 +53,8 @@ def export_saved_model(
             export must then be guarded like the key.
 
     Raises:
-        NotBlessedError: the model missed a limit. No version appears after any error.
+        NotBlessedError: the model missed a limit, or the audit can't speak for every group. No
+            version appears after any error.
     """
     base = versions.base_path(base_dir)
     limits = Limits(
@@ -68,8 +69,13 @@ def export_saved_model(
     table = None if data is None else model.schema.table(data)
     reference = table if training_data is None else model.schema.table(training_data)
     profile = None if reference is None else Profile.of(model.schema, reference)
-    report = report if table is None else audit(model, table)
-    checks = limits.judge(report.evidence).checks if report else []
+    if table is not None and reference is not None:
+        has_groups = all(name in reference for name in model.schema.sensitive.names)
+        known = reference if training_data is not None and has_groups else None
+        report = audit(model, table, training_data=known)
+        if report.subject.seen_rows:
+            notify(report.notes[0])
+    checks = report.judged(limits).checks if report else []
     blessing.require(checks)
 
     with versions.staged_version(base) as draft:
@@ -113,7 +119,7 @@ def write_version(
         signatures=tuple(signatures),
         inputs=inputs,
         id_column=id_column,
-        latent_space=latent_space(model),
+        latent_space=model.latent_space(),
     )
     manifest.save(folder)
     return manifest

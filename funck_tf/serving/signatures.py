@@ -78,7 +78,7 @@ class ServedEncoder:
         if self._id_column is None or self._key is None or not release.is_stochastic:
             return {"z": release.fresh(posterior)}
         ids = raw[self._id_column]
-        z = release.keyed(posterior, ids, self._key)
+        z = self._model.keyed(posterior, ids, self._key, [raw])
         # Rows without an id would share their noise. An error would fail a whole server batch.
         return {"z": tf.where(tf.strings.strip(ids)[:, None] == "", float("nan"), z)}
 

@@ -74,11 +74,14 @@ def served_draws(version: Path, table: Table) -> np.ndarray:
 
 
 def _estimates(report: Report) -> dict[str, Estimate]:
+    """Only the probes that a served version gets too."""
     figures = Estimates(report)
     return {
         "Accuracy": figures.linear("accuracy"),
         "The linear probe's parity gap": figures.linear("discrimination"),
-        "Attacker AUC, averaged over groups,": figures.attacker(),
+        "Attacker AUC, averaged over groups,": figures.largest(
+            "sensitive", "auc", recipients=False
+        ),
     }
 
 

@@ -1,7 +1,13 @@
-"""`python -m funck_tf.zoo` rewrites a checkout's cards and `zoo/README.md`. It trains nothing."""
+"""`python -m funck_tf.zoo` rewrites a checkout's cards and `zoo/README.md`. It trains nothing.
 
+With --audit it first audits each entry again, which takes about half a minute an entry.
+"""
+
+from argparse import ArgumentParser
+
+from funck_tf.evaluation.report import markdown
 from funck_tf.outputs import staged
-from funck_tf.zoo import markdown
+from funck_tf.zoo.building import audit_again
 from funck_tf.zoo.card import render_card
 from funck_tf.zoo.catalogue import ROOT, find, load, names
 from funck_tf.zoo.entry import CARD_FILE
@@ -20,6 +26,11 @@ def render_index() -> str:
 
 
 def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--audit", nargs="*", metavar="NAME", help="all entries, or those named")
+    if (chosen := parser.parse_args().audit) is not None:
+        for name in chosen or names():
+            audit_again(find(name))
     pages = {ROOT / "README.md": render_index()}
     for name in names():
         pages[ROOT / name / CARD_FILE] = render_card(find(name), load(name), is_shipped=True)

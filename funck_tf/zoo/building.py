@@ -11,7 +11,8 @@ from funck_tf.data import datasets
 from funck_tf.data.schema import Schema
 from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.outputs import StrPath, refuse_existing
-from funck_tf.zoo.catalogue import find
+from funck_tf.zoo.catalogue import find, load
+from funck_tf.zoo.entry import REPORT_FILE, Entry
 from funck_tf.zoo.recipe import Sweep
 from funck_tf.zoo.writing import staged_entry, write_files
 
@@ -54,7 +55,7 @@ def build(
             from funck_tf.evaluation.auditing import audit
 
             model, candidates = _best_of(recipe.sweep, schema, train, validation, seed, verbose)
-            report = audit(model, test, **audit_options)
+            report = audit(model, test, training_data=train, **audit_options)
         elif recipe.search:
             from funck_tf.training.search.run import search
 
@@ -73,6 +74,22 @@ def build(
             candidates=candidates,
         )
     return Path(out).expanduser()
+
+
+def audit_again(entry: Entry) -> None:
+    """Replace a built entry's report with today's audit of the same checkpoint and test rows."""
+    from funck_tf.evaluation.auditing import audit
+    from funck_tf.training.search.result import judged_by_audit
+
+    recipe, old = entry.recipe(), entry.report()
+    assert recipe.data is not None and old is not None
+    data, seed = datasets.load(recipe.data.name), recipe.data.seed
+    train, _, test = data.split(seed=seed)
+    options: dict[str, Any] = {"fidelity_column": data.fidelity_column, "seed": seed}
+    report = audit(load(entry.folder), test, training_data=train, **options).credited_to(data)
+    if old.search:
+        report = judged_by_audit(report, old.search)
+    report.save(entry.folder / REPORT_FILE, overwrite=True)
 
 
 def table_sha256(frame: pd.DataFrame) -> str:

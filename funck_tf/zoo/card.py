@@ -6,20 +6,20 @@ from typing import Any
 
 import jinja2
 
-from funck_tf.evaluation.report import findings
+from funck_tf.evaluation.report import findings, markdown
 from funck_tf.evaluation.report.estimates import Estimates
+from funck_tf.evaluation.report.markdown import code
 from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.report.wording import REPRESENTATIONS, decimal, rounded_up
 from funck_tf.models import InvariantModel
-from funck_tf.serving.card import code
-from funck_tf.zoo import markdown
 from funck_tf.zoo.entry import Entry
 
 _TARGET_METRICS = {
     "accuracy": "Accuracy",
     "auc": "Target AUC",
     "discrimination": "Parity gap",
-    "equalized_odds": "Equalised odds",
+    "tpr_gap": "True positive gap",
+    "fpr_gap": "False positive gap",
 }
 _BASELINES = {"raw": "Raw features", "majority": "Majority class"}
 _CANDIDATE_HEADINGS = {
@@ -60,7 +60,7 @@ def render_card(entry: Entry, model: InvariantModel, *, is_shipped: bool) -> str
         report=report,
         figures=report and _figures(report),
         findings=report and findings.all_findings(report),
-        checks=report and recipe.search and recipe.search.judge(report.evidence).checks,
+        checks=report and recipe.search and report.judged(recipe.search).checks,
         candidates=candidates and _candidates(candidates),
     )
 
@@ -80,7 +80,9 @@ def _figures(report: Report) -> str:
     predictor = report.table[report.table["probe"].isin(["predictor", "predictor_half"])]
     if len(predictor):
         values = predictor.set_index("metric")["value"]
-        rows.insert(1, ["Own predictor", *(_figure(values[m]) for m in _TARGET_METRICS), "", ""])
+        rows.insert(
+            1, ["Own predictor", *(_figure(values.get(m)) for m in _TARGET_METRICS), "", ""]
+        )
     return markdown.table(["", *_TARGET_METRICS.values(), "Attacker AUC", "R² of x"], rows)
 
 

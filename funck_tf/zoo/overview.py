@@ -11,6 +11,8 @@ _HEADINGS = {
     "majority_accuracy": "guessing",
     "parity_gap": "gap",
     "raw_parity_gap": "raw gap",
+    "tpr_gap": "true positive gap",
+    "fpr_gap": "false positive gap",
     "attacker_auc": "attacker",
     "raw_attacker_auc": "raw attacker",
     "parity_gap_bound": "certified gap",
@@ -19,6 +21,7 @@ LEGEND = """\
 Figures are for one draw of z on test rows, and "raw" ones for the original columns.
 
 - accuracy, gap: a linear model's accuracy and its parity gap
+- true and false positive gap: how far the groups' rates of each differ, for that model
 - guessing: the accuracy of always naming the commonest class
 - attacker: the strongest attacker's AUC for the group, where 0.5 is a coin toss
 - certified gap: a bound on the parity gap of every model that sees one draw

@@ -10,8 +10,8 @@ import pytest
 import funck_tf as funck
 from funck_tf.cli import main
 from funck_tf.evaluation.limits import Limits
-from funck_tf.model_file import latent_space
-from funck_tf.serving import blessing, card, succession
+from funck_tf.evaluation.report import markdown
+from funck_tf.serving import blessing, succession
 from funck_tf.serving.export import export_saved_model
 from funck_tf.serving.manifest import CARD_FILE, REPORT_FILE, Manifest
 from funck_tf.serving.request import Input, served_inputs
@@ -112,7 +112,7 @@ def test_a_vfae_says_that_it_needs_s_and_its_card_keeps_names_as_text(awkward, t
 
 
 def test_no_text_escapes_a_code_span():
-    assert card.code("a`\n# b|") == "`a\\u0060\\n# b\\u007c`"
+    assert markdown.code("a`\n# b|") == "`a\\u0060\\n# b\\u007c`"
 
 
 def test_the_latent_space_follows_the_encoder_and_its_preprocessing(synthetic):
@@ -121,9 +121,9 @@ def test_the_latent_space_follows_the_encoder_and_its_preprocessing(synthetic):
     other_predictor.encoder.set_weights(model.encoder.get_weights())
     rescaled = replace(schema.features[0], scale=(1.0,))
     other_schema = replace(schema, features=(rescaled, *schema.features[1:]))
-    assert latent_space(model) == latent_space(other_predictor)
-    assert latent_space(model) != latent_space(funck.CPFSI(schema, seed=1))
-    assert latent_space(model) != latent_space(funck.CPFSI(other_schema))
+    assert model.latent_space() == other_predictor.latent_space()
+    assert model.latent_space() != funck.CPFSI(schema, seed=1).latent_space()
+    assert model.latent_space() != funck.CPFSI(other_schema).latent_space()
 
 
 @pytest.mark.parametrize(

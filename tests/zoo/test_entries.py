@@ -10,9 +10,8 @@ import pytest
 
 import funck_tf as funck
 from funck_tf import zoo
+from funck_tf.evaluation.report import markdown
 from funck_tf.formats import sha256_of
-from funck_tf.model_file import latent_space
-from funck_tf.zoo import markdown
 from funck_tf.zoo.building import choose
 from funck_tf.zoo.catalogue import ROOT, find
 
@@ -152,7 +151,7 @@ def test_a_users_text_stays_text_on_the_card(stored, tmp_path):
     markup = "<b>x</b> [a](b)\n\n# c | d\x1b[2J"
     report = find(stored).report().annotate(credit=markup, data_name="`<i>", notes=markup)
     model = zoo.load(stored)
-    report = replace(report, subject=replace(report.subject, latent_space=latent_space(model)))
+    report = replace(report, subject=replace(report.subject, latent_space=model.latent_space()))
     card = find(zoo.save(model, tmp_path / "a_b", report=report, description=markup)).card()
     assert card.count(r"\<b\>x\</b\> \[a\](b) \# c \| d \[2J") == 3
     assert card.startswith(r"# a\_b") and r"`\u0060<i>`" in card and "\x1b" not in card

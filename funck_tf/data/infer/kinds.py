@@ -19,7 +19,7 @@ FEW_VALUES = 20
 _ENOUGH_ROWS = 20
 _ENOUGH_ROWS_FOR_A_COUNTER = 50
 _MOSTLY = 0.9
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^unnamed: 0$)|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: 0$)|[a-z](Id|ID)$")
 
 
 class Unusable(NamedTuple):
@@ -27,6 +27,10 @@ class Unusable(NamedTuple):
 
 
 _ID = Unusable("looks like an id")
+
+
+def is_named_like_an_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
 
 
 def detect_kind(cells: pd.Series, notes: Notes) -> str | Unusable:
@@ -71,7 +75,7 @@ def _kind_of_numbers(name: str, numbers: np.ndarray, notes: Notes) -> str | Unus
         return "binary"
     if not _is_whole(values):
         return "numeric"
-    if _ID_NAME.search(name):
+    if is_named_like_an_id(name):
         if len(values) > len(present) / 2:
             return _ID
         notes.add(f"{name!r} is named like an id, so its numbers are read as categories.")
@@ -90,7 +94,7 @@ def _kind_of_text(cells: pd.Series) -> str | Unusable:
         return "categorical"
     if np.mean([len(text.split()) for text in values[:1000]]) >= 4:
         return Unusable("looks like free text")
-    is_id = len(values) >= _MOSTLY * present or _ID_NAME.search(str(cells.name))
+    is_id = len(values) >= _MOSTLY * present or is_named_like_an_id(str(cells.name))
     return _ID if is_id else "categorical"
 
 

@@ -29,6 +29,7 @@ def assign_roles(
     ignore: str | Sequence[str],
     kinds: Mapping[str, str],
     cuts: Cuts | None,
+    group_by: str | None,
 ) -> Roles:
     hidden = _resolved(table, sensitive)
     if not hidden:
@@ -37,6 +38,11 @@ def assign_roles(
     for name in named:
         if named.count(name) > 1:
             raise FunckError(f"{name!r} can be only one of target, sensitive and ignored.")
+    if group_by in (*_resolved(table, target), *hidden):
+        raise FunckError(
+            f"{group_by!r} is the target or sensitive, so rows can't be grouped by it."
+        )
+    named += _resolved(table, group_by)
     if not len(table):
         raise FunckError("The table has no rows.")
 

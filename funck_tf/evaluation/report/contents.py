@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from funck_tf.certificate import Certificate
-from funck_tf.model_file import latent_space
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +25,9 @@ class Subject:
     protocol: str
     seed: int
     latent_space: str | None = None
+    # How many rows of the input training had seen, and how many the attackers learnt from.
+    seen_rows: int = 0
+    attacker_rows: int = 0
 
     @property
     def covered(self) -> str:
@@ -34,7 +36,7 @@ class Subject:
 
     def is_about(self, model: Any) -> bool:
         """Whether this very encoder was audited: equal settings don't make equal weights."""
-        return self.latent_space == latent_space(model)
+        return self.latent_space == model.latent_space()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -49,3 +51,6 @@ class Contents:
     credit: str | None = None
     is_synthetic: bool = False
     search: dict[str, Any] | None = None
+    segments: list[dict[str, Any]] | None = None
+    flip_rate: float | None = None
+    cross_fit: dict[str, Any] | None = None

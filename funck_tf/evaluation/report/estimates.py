@@ -8,7 +8,11 @@ import pandas as pd
 from funck_tf.evaluation.evidence import Evidence, Readings
 from funck_tf.evaluation.report.contents import Contents
 from funck_tf.evaluation.report.wording import REPRESENTATIONS
-from funck_tf.probe_names import PROBES
+from funck_tf.options import Fairness
+from funck_tf.probe_names import PROBES, RECIPIENTS
+
+_TREATMENT = ("tpr_gap", "fpr_gap", "selection_ratio", "worst_threshold_gap")
+_ERRORS_IN_REACH = 1.96
 
 
 class Estimate(NamedTuple):
@@ -18,6 +22,11 @@ class Estimate(NamedTuple):
     low: float = np.nan
     high: float = np.nan
     probe: str = ""
+
+    @property
+    def readings(self) -> Readings:
+        reach = np.fmax.reduce([0, self.value - self.low, self.high - self.value])
+        return Readings.single(self.value, reach / _ERRORS_IN_REACH)
 
 
 class Estimates:
@@ -37,10 +46,12 @@ class Estimates:
         rows = self._select(self.report.table, task, metric, of)
         return _largest(rows[rows["probe"].isin(["linear", "constant", "exact"])])
 
-    def largest(self, task: str, metric: str, *, of: str | None = None) -> Estimate:
+    def largest(
+        self, task: str, metric: str, *, of: str | None = None, recipients: bool = True
+    ) -> Estimate:
         """The figure of whichever probe scores highest."""
         rows = self._select(self.report.table, task, metric, of)
-        return _largest(rows[rows["probe"].isin(PROBES)])
+        return _largest(rows[rows["probe"].isin([*PROBES, *RECIPIENTS] if recipients else PROBES)])
 
     def attacker(self, *, of: str | None = None) -> Estimate:
         return self.largest("sensitive", "auc", of=of)
@@ -62,6 +73,8 @@ class Estimates:
             "target_auc": self.linear("auc"),
             "parity_gap": self.linear("discrimination"),
             "equalized_odds": self.linear("equalized_odds"),
+            **{name: self.linear(name) for name in _TREATMENT},
+            **{f"raw_{name}": self.linear(name, of="raw") for name in _TREATMENT},
             "attacker_auc": self.attacker(),
             "attacker_balanced_accuracy": self.largest("sensitive", "balanced_accuracy"),
             "r2": self.linear("r2", task="features"),
@@ -73,21 +86,33 @@ class Estimates:
         }
         certificate = self.report.certificate
         bound = certificate.parity_gap_bound if certificate else np.nan
-        return {name: e.value for name, e in estimates.items()} | {"parity_gap_bound": bound}
+        flips = np.nan if self.report.flip_rate is None else self.report.flip_rate
+        values = {name: estimate.value for name, estimate in estimates.items()}
+        return values | {"parity_gap_bound": bound, "flip_rate": flips}
 
-    def evidence(self) -> Evidence:
-        """The figures that limits are on. An audit compares groups outright, as parity does."""
-        gaps = self._select(self.report.table, "target", "discrimination", None)
-        attacks = self._select(self.report.groups, "sensitive", "auc", None)
-        headline = self.headline()
-        values = {
-            "accuracy": headline["accuracy"],
-            "gap": gaps["value"][gaps["probe"].isin(["linear", "boosted"])].max(),
-            "attacker_auc": attacks["value"].max(),
-            "certified_gap": headline["parity_gap_bound"],
-            "fidelity": headline["r2"],
+    def evidence(self, fairness: Fairness = "parity") -> Evidence:
+        """The figures that limits are on. Attackers are scored across classes, as parity asks."""
+        is_parity, report, sizes = fairness == "parity", self.report, self.group_sizes()
+        gaps = self._select(
+            report.table, "target", "discrimination" if is_parity else fairness, None
+        )
+        attacks = self._select(report.groups, "sensitive", "auc", None)
+        r2 = self.linear("r2", task="features").value
+        readings = {
+            "accuracy": self.linear("accuracy").readings,
+            "gap": _largest(gaps[gaps["probe"].isin(["linear", "boosted"])]).readings,
+            "attacker_auc": _largest(attacks if is_parity else attacks[:0]).readings,
+            "certified_gap": Readings.single(self.headline()["parity_gap_bound"]),
+            # No standard error of an R2 is much above this.
+            "fidelity": Readings.single(r2, sum(sizes.values()) ** -0.5),
         }
-        return Evidence("audit", {key: [Readings.single(v)] for key, v in values.items()})
+        return Evidence(
+            "audit",
+            {key: [found] for key, found in readings.items()},
+            np.array([[sizes.get(name, 0) for name in report.subject.groups]]),
+            groups=report.subject.groups,
+            is_unseen=report.subject.held_out,
+        )
 
     def _select(self, table: pd.DataFrame, task: str, metric: str, of: str | None) -> pd.DataFrame:
         wanted = [of or self.released, task, metric]

@@ -2,26 +2,26 @@
 
 import math
 import textwrap
-from typing import Literal, NamedTuple
+from collections.abc import Callable
 
 from funck_tf.data.messages import listed
-from funck_tf.evaluation.report import grading
+from funck_tf.evaluation.report import burden, grading
 from funck_tf.evaluation.report.contents import Contents
 from funck_tf.evaluation.report.estimates import Estimate, Estimates
+from funck_tf.evaluation.report.guarantee import guarantee
 from funck_tf.evaluation.report.wording import (
     PROBE_NAMES,
+    Finding,
+    Tone,
     decimal,
     percent,
     points,
-    rounded_up,
 )
-
-Tone = Literal["good", "mixed", "bad", "neutral"]
 
 SYNTHETIC = "Synthetic data: these figures say nothing about real people."
 SEARCH_OUTCOMES: dict[str, tuple[Tone, str]] = {
-    "met": ("good", "Training met its limits, allowing for sampling noise"),
-    "unconfirmed": ("mixed", "The rows are too few to confirm the limits"),
+    "met": ("good", "The limits are met"),
+    "unconfirmed": ("mixed", "The limits are not confirmed"),
     "not_met": ("bad", "No encoder met the limits"),
     "learnt_nothing": ("bad", "The chosen encoder learnt nothing about the target"),
 }
@@ -51,27 +51,22 @@ _PARITY: dict[grading.Parity, tuple[Tone, str]] = {
 }
 
 
-class Finding(NamedTuple):
-    """`evidence` gives the figures behind `title`; `caveats` qualify it; `detail` adds to it."""
-
-    tone: Tone
-    title: str
-    evidence: str
-    caveats: tuple[str, ...] = ()
-    detail: str = ""
-
-
 def all_findings(report: Contents) -> dict[str, Finding]:
-    figures = Estimates(report)
-    found = {"leakage": _leakage(figures), "usefulness": _usefulness(figures)}
-    if grading.usefulness(figures) != "no_target":
-        found["parity"] = _parity(figures)
-    found["certificate"] = _certificate(report)
-    if report.search:
-        found["search"] = Finding(
-            *SEARCH_OUTCOMES[report.search["outcome"]], report.search["summary"]
-        )
-    return found
+    """In the order of reading: the verdict, what it cost and who pays come first."""
+    figures, search = Estimates(report), report.search
+    has_target = grading.usefulness(figures) != "no_target"
+    found = {
+        "search": Finding(*SEARCH_OUTCOMES[search["outcome"]], search["summary"])
+        if search
+        else None,
+        "leakage": _leakage(figures),
+        "usefulness": _usefulness(figures),
+        "parity": _parity(figures) if has_target else None,
+        "errors": burden.errors(figures) if has_target else None,
+        "segments": burden.segments(figures),
+        "certificate": guarantee(report),
+    }
+    return {topic: finding for topic, finding in found.items() if finding}
 
 
 def summary(report: Contents) -> str:
@@ -82,7 +77,9 @@ def summary(report: Contents) -> str:
     for finding in all_findings(report).values():
         lines.append(" ".join([f"- {finding.title}.", finding.evidence, *finding.caveats]))
     lines += [f"Note: {note}" for note in report.notes]
-    return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
+    return "\n".join(
+        textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False) for line in lines
+    )
 
 
 def _leakage(figures: Estimates) -> Finding:
@@ -105,6 +102,11 @@ def _leakage(figures: Estimates) -> Finding:
         caveats.append(f"There are too few rows to tell for {listed(untested)}.")
     if verdict == "hidden" and figures.linear("discrimination").low > grading.SMALL_GAP:
         caveats.append("A trace remains, since predictions still differ between the groups.")
+    if verdict == "hidden" and grading.lacks_training_rows(figures):
+        caveats.append(
+            "The attackers had only these rows. With the training rows (--training-data) they may "
+            "find more."
+        )
     tone = "mixed" if caveats and tone == "good" else tone
     mean, draw = figures.attacker(of="mean"), figures.attacker(of="draw")
     if mean.low > draw.value and mean.value > grading.HIDDEN_AUC:
@@ -141,6 +143,10 @@ def _usefulness(figures: Estimates) -> Finding:
     if verdict == "kept" and best.value - guess.value < (raw.value - guess.value) / 2:
         caveats.append("More than half of the lead over guessing is gone.")
         tone = "mixed"
+    if flips := figures.report.flip_rate:
+        caveats.append(
+            f"The noise changes {percent(flips)} of decisions from one call to the next."
+        )
     ranking = (
         f"Its AUC, which stays telling when one class is rare, is {_auc(figures.linear('auc'))}, "
         f"against {decimal(figures.linear('auc', of='raw').value)}."
@@ -157,9 +163,15 @@ def _parity(figures: Estimates) -> Finding:
     evidence = (
         f"How often the linear model predicts {outcome} differs between groups by up to "
         f"{points(now.value)} ({decimal(100 * now.low, 1)} to {decimal(100 * now.high, 1)}), "
-        f"against {points(raw.value)} on the original columns."
+        f"against {points(raw.value)} on the original columns.{_beside_the_gap(figures)}"
     )
     caveats = []
+    if grading.hides_behind_its_cut_off(figures):
+        cut, share = (figures.linear(f"worst_threshold_{name}") for name in ("gap", "share"))
+        caveats.append(
+            f"That depends on the cut-off: taking the top {percent(share.value, 0)} by the same "
+            f"score gives a gap of {points(cut.value)}."
+        )
     if verdict == "small" and grading.usefulness(figures) != "kept":
         caveats.append("That proves little: giving everyone the same answer has no gap either.")
     sizes = figures.group_sizes()
@@ -168,50 +180,27 @@ def _parity(figures: Estimates) -> Finding:
     widest = figures.largest("target", "discrimination")
     if widest.low > now.value and widest.value > grading.SMALL_GAP:
         caveats.append(f"{_named(widest)} has a wider gap: {points(widest.value)}.")
-    odds, raw_odds = (figures.linear("equalized_odds", of=of) for of in (None, "raw"))
-    detail = (
-        f"Among rows with the same true class, the gap (equalised odds) is {points(odds.value)}, "
-        f"against {points(raw_odds.value)}."
-    )
+    worst, raw_worst = (figures.linear("worst_threshold_gap", of=of).value for of in (None, "raw"))
+    detail = f"At the worst cut-off, the gap is {points(worst)} (was {points(raw_worst)})."
+    detail = "" if math.isnan(worst) else detail
     tone = "mixed" if caveats and tone == "good" else tone
     return Finding(tone, title, evidence, tuple(caveats), detail)
 
 
-def _certificate(report: Contents) -> Finding:
-    bounds, subject = report.certificate, report.subject
-    if bounds is None:
-        reason = "It needs a code, or a draw from an encoder whose noise is known."
-        if not subject.held_out:
-            reason = (
-                "Training or model selection saw these rows, which may also flatter the figures."
-            )
-        return Finding("neutral", "There is no certificate", reason)
-    pair = listed([subject.groups[code] for code in bounds.worst_pair])
-    detail = (
-        f"The bound is the measured distance between {pair} ({points(bounds.distance)}) plus a "
-        f"margin for the number of rows ({points(bounds.margin)})."
+def _beside_the_gap(figures: Estimates) -> str:
+    """What equal rates do to the errors. An old report has only the wider of the two gaps."""
+
+    def both(metric: str, write: Callable[[float], str] = points) -> str:
+        now, raw = (write(figures.linear(metric, of=of).value) for of in (None, "raw"))
+        return f"{now} (was {raw})"
+
+    if math.isnan(ratio := figures.linear("selection_ratio").value):
+        return f" Among rows of one true class, the gap is {both('equalized_odds')}."
+    rule = ", below the four-fifths rule" if ratio < grading.FOUR_FIFTHS else ""
+    return (
+        f" The lowest rate over the highest is {both('selection_ratio', decimal)}{rule}. True "
+        f"positive rates differ by {both('tpr_gap')}, and false ones by {both('fpr_gap')}."
     )
-    gap = rounded_up(bounds.parity_gap_bound)
-    if bounds.margin > bounds.distance:
-        cause = "More rows from the smallest groups would tighten it."
-    else:
-        cause = "Either the groups differ, or z holds too much detail to show that they don't."
-    if gap >= 0.99:
-        return Finding("neutral", "The certificate guarantees nothing", cause, (), detail)
-    evidence = (
-        f"With {percent(bounds.confidence, 0)} confidence, no model that sees only "
-        f"{subject.covered} has a parity gap above {points(gap)}, and no attacker a balanced "
-        "accuracy above "
-        f"{percent(rounded_up(bounds.attacker_balanced_accuracy_bound))}."
-    )
-    unseen = "This holds only if neither training nor model selection saw these rows."
-    if bounds.equalized_odds_bound is not None and bounds.equalized_odds_bound < 0.99:
-        detail += (
-            f" For equalised odds the bound is {points(rounded_up(bounds.equalized_odds_bound))}."
-        )
-    if gap > grading.USEFUL_BOUND:
-        return Finding("mixed", "The certificate is weak", evidence, (cause, unseen), detail)
-    return Finding("good", "The certificate limits every model", evidence, (unseen,), detail)
 
 
 def _named(estimate: Estimate) -> str:

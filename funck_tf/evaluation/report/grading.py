@@ -14,6 +14,8 @@ LEAST_REMOVED = 0.1
 SMALL_GAP = 0.03
 WIDEST_TELLING_INTERVAL = 0.5
 SMALL_GROUP_ROWS = 30
+LARGE_SEGMENT_GAP = 0.1
+FOUR_FIFTHS = 0.8
 # A certificate above this rules out too little to lean on.
 USEFUL_BOUND = 0.2
 
@@ -70,6 +72,24 @@ def parity(figures: Estimates) -> Parity:
     if now.low > raw.high:
         return "widened"
     return "narrowed" if now.high < raw.value else "remains"
+
+
+def lacks_training_rows(figures: Estimates) -> bool:
+    """A vector's leak may show only to an attacker with many rows. A few codes' shows in counts."""
+    subject = figures.report.subject
+    return subject.released in ("draw", "mean") and not subject.attacker_rows
+
+
+def hides_behind_its_cut_off(figures: Estimates) -> bool:
+    """Whether the scores clearly differ between groups by more than the decisions do."""
+    decided = figures.linear("discrimination").value
+    return figures.linear("worst_threshold_gap").low > max(decided, SMALL_GAP)
+
+
+def has_risen(now: Estimate, raw: Estimate, sign: int) -> bool:
+    """Whether a rate has clearly moved from the raw features', in the direction of `sign`."""
+    is_clear = now.low > raw.value if sign > 0 else now.high < raw.value
+    return is_clear and abs(now.value - raw.value) >= SMALL_GAP / 2
 
 
 def _is_hidden(auc: Estimate) -> bool:

@@ -20,6 +20,10 @@ _METRIC_NAMES = {
     "discrimination": "Parity gap",
     "error_gap": "Error gap",
     "equalized_odds": "Equalised odds",
+    "tpr_gap": "Gap in true positives",
+    "fpr_gap": "Gap in false positives",
+    "selection_ratio": "Selection ratio",
+    "worst_threshold_gap": "Gap at the worst cut-off",
     "mae": "Mean absolute error",
     "r2": "R²",
 }
@@ -44,7 +48,9 @@ def notebook_fragment(report: Contents) -> str:
 
 def _task_table(report: Contents, task: str) -> dict[str, Any]:
     """One row for each representation and probe, and one column for each metric."""
-    table = report.table[report.table["task"] == task]
+    table = report.table[
+        (report.table["task"] == task) & report.table["metric"].isin(_METRIC_NAMES)
+    ]
     rows: dict[tuple[str, str], list[Any]] = {}
     for name in [*Estimates(report).representations, "majority"]:
         for cell in table[table["representation"] == name].itertuples():

@@ -12,13 +12,14 @@ from funck_tf.certificate import Certificate
 from funck_tf.data.datasets import Dataset
 from funck_tf.errors import FunckError, check_choice
 from funck_tf.evaluation.evidence import Evidence
+from funck_tf.evaluation.limits import Judgement, Limits
 from funck_tf.evaluation.report import findings
 from funck_tf.evaluation.report.contents import Contents, Subject
 from funck_tf.evaluation.report.estimates import Estimates
 from funck_tf.formats import plain_json, refuse_newer
 from funck_tf.outputs import StrPath, staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TABLES = ("table", "groups", "proxies")
 _FLOAT_COLUMNS = ("value", "low", "high", "fold_median", "auc", "r2")
@@ -32,7 +33,9 @@ class Report(Contents):
         table: one row a figure, by representation, task, probe and metric.
         groups: the same for each group.
         proxies: each input column's AUC for s, and the R2 with which it can be read from z.
-        certificate: bounds for every downstream model, or None unless a held-out draw was judged.
+        certificate: bounds for every downstream model, or None without held-out rows or noise.
+        segments: the parts of the population with a clear gap, the widest first.
+        cross_fit: for `cross_audit`, its number of `folds` and their pooled `bound`.
     """
 
     @property
@@ -44,6 +47,9 @@ class Report(Contents):
     def evidence(self) -> Evidence:
         """The figures that limits are judged on."""
         return Estimates(self).evidence()
+
+    def judged(self, limits: Limits) -> Judgement:
+        return limits.judge(Estimates(self).evidence(limits.fairness))
 
     def credited_to(self, known: Dataset) -> "Report":
         return replace(
@@ -85,6 +91,9 @@ class Report(Contents):
             "is_synthetic": self.is_synthetic,
             "notes": self.notes,
             "search": self.search,
+            "segments": self.segments,
+            "flip_rate": self.flip_rate,
+            "cross_fit": self.cross_fit,
             **{name: getattr(self, name).to_dict("records") for name in _TABLES},
         }
         return json.dumps(plain_json(content), indent=1, allow_nan=False) + "\n"

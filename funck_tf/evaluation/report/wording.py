@@ -1,6 +1,7 @@
 """How names and numbers are written in a report."""
 
 import math
+from typing import Literal, NamedTuple
 
 REPRESENTATIONS = {
     "raw": "Original columns",
@@ -15,6 +16,8 @@ PROBE_NAMES = {
     "forest": "random forest",
     "boosted": "boosted trees",
     "mlp": "neural network",
+    "recipient_mlp": "recipient's neural network",
+    "recipient_boosted": "recipient's boosted trees",
     "constant": "same answer for all",
     "exact": "exact copy",
     "predictor": "own predictor",
@@ -24,13 +27,25 @@ PROBE_NAMES = {
 }
 UNDEFINED = "n/a"
 
+Tone = Literal["good", "mixed", "bad", "neutral"]
+
+
+class Finding(NamedTuple):
+    """`evidence` gives the figures behind `title`; `caveats` qualify it; `detail` adds to it."""
+
+    tone: Tone
+    title: str
+    evidence: str
+    caveats: tuple[str, ...] = ()
+    detail: str = ""
+
 
 def decimal(value: float | None, digits: int = 2) -> str:
     return UNDEFINED if value is None or math.isnan(value) else f"{value:z.{digits}f}"
 
 
-def percent(value: float, digits: int = 1) -> str:
-    return UNDEFINED if math.isnan(value) else f"{value:z.{digits}%}"
+def percent(value: float | None, digits: int = 1) -> str:
+    return UNDEFINED if value is None or math.isnan(value) else f"{value:z.{digits}%}"
 
 
 def points(value: float) -> str:

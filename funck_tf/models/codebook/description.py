@@ -26,10 +26,7 @@ def described(schema: Schema, table: Table, codes: np.ndarray, centres: np.ndarr
         groups, names = schema.sensitive.observed_groups(table)
         present = np.unique(groups[groups != UNKNOWN])
         columns |= {("share of group", names[code]): shares(groups == code) for code in present}
-    shown, labels = (
-        [target.positive] if target.width == 2 else range(target.width),
-        target.labels(table),
-    )
+    shown, labels = target.compared_classes, target.labels(table)
     columns |= {("predicted", target.categories[c]): centres[:, c] for c in shown}
     if (labels != UNKNOWN).any():
         for c in shown:

@@ -26,6 +26,7 @@ from funck_tf.models.codebook.notices import notify_of_doubts
 from funck_tf.models.codebook.readings import class_shift, unseen_chances
 from funck_tf.models.codebook.solver import Solution, Solver
 from funck_tf.models.fit import streams
+from funck_tf.models.memory import Trace
 from funck_tf.models.objective import Terms
 from funck_tf.options import CodebookOptions
 from funck_tf.release import Code
@@ -81,7 +82,8 @@ class Codebook(InvariantModel):
     # Training the heads.
 
     def terms(self, batch: Batch, noise: Noise, *, training: bool) -> Terms:
-        encoder, x = self.encoder, self._embedded(batch)
+        encoder = self.encoder
+        x = encoder.embedding.call(self.preprocessing.expand(batch.numbers, batch.codes))
         folds = fold_of(batch.position) if training else None
         classes, cells = self._possible(batch)
         # A mixed batch repeats its few labelled rows, which the group's head must not learn twice.
@@ -98,9 +100,6 @@ class Codebook(InvariantModel):
             self._adapt(rows)
         heads = {"prediction": self.encoder.class_head, "group": self.encoder.cell_head}
         return [BestHeads(heads, partial(self._solve, rows))]
-
-    def _embedded(self, rows: Batch) -> tf.Tensor:
-        return self.encoder.embedding.call(self.preprocessing.expand(rows.numbers, rows.codes))
 
     def _possible(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         """Masks of the classes and of the cells that each row may be in, by what is known of it."""
@@ -149,16 +148,17 @@ class Codebook(InvariantModel):
         self._require_two_groups(rows)
         if max_gap is not None:
             self.options = replace(self.options, max_gap=max_gap)
+        self.memory.note_seen(Trace(rows))
         self._solve(rows)
 
     def _solver_for(self, rows: Batch) -> Solver:
         """The problem that these training rows pose, by heads that weren't trained on each."""
         head = self.encoder.class_head
         head.shift.assign(np.zeros(head.classes))
-        kept, chances = unseen_chances(self.encoder, rows, self._embedded)
+        kept, chances = unseen_chances(self.encoder, self.preprocessing, rows)
         if (shift := class_shift(kept, rows.label)) is not None:
             head.shift.assign(np.log(shift))
-            kept = unseen_chances(self.encoder, rows, self._embedded)[0]
+            kept = unseen_chances(self.encoder, self.preprocessing, rows)[0]
         weights = rows.weight / rows.weight.sum(dtype=float)
         cells, rate = self.strata.cells(rows.label, rows.group), (weights @ kept).max()
         variance = max(rate * (1 - rate), _LEAST_VARIANCE)

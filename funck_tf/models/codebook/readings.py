@@ -1,15 +1,13 @@
 """What the heads say of the training rows, as they would of rows that they never saw."""
 
-from collections.abc import Callable, Iterator
-
 import numpy as np
-import tensorflow as tf
 from scipy.optimize import nnls
 
-from funck_tf.data.batches import Batch
+from funck_tf.data.batches import Batch, dense_parts
+from funck_tf.data.fingerprints import row_hashes
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.layers.folded import fold_of
-from funck_tf.layers.preprocessing import CELLS_PER_CHUNK
+from funck_tf.layers.preprocessing import Preprocessing
 from funck_tf.models.codebook.encoder import CodeEncoder
 
 # This many equal rows are read as new rows would be, all alike. Their folds would split them.
@@ -19,29 +17,19 @@ _CLEAR_SHIFT = 3
 _LEAST_SHARE = 0.01
 
 
-def _in_parts(rows: Batch, encoder: CodeEncoder) -> Iterator[tuple[np.ndarray, Batch]]:
-    """Positions and rows, a bounded number of cells at a time."""
-    step = max(CELLS_PER_CHUNK // encoder.class_head.hidden.shape[0], 1)
-    for start in range(0, len(rows.label), step):
-        own = np.arange(start, min(start + step, len(rows.label)))
-        yield own, rows.take(own)
-
-
 def unseen_chances(
-    encoder: CodeEncoder, rows: Batch, embedded: Callable[[Batch], tf.Tensor]
+    encoder: CodeEncoder, preprocessing: Preprocessing, rows: Batch
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class and cell probabilities, by the fold that left it out if others saw it."""
-    prints = np.concatenate([_fingerprints(part) for _, part in _in_parts(rows, encoder)])
-    blocks, sizes = np.unique(prints, return_inverse=True, return_counts=True)[1:]
+    hashes = row_hashes(rows.numbers, rows.codes)
+    blocks, sizes = np.unique(hashes, return_inverse=True, return_counts=True)[1:]
     folds = np.where(sizes[blocks] < _BLOCK_ROWS, fold_of(rows.position), UNKNOWN)
+    by_class, by_cell = (np.where(c == UNKNOWN, c, folds) for c in (rows.label, rows.group))
     classes, cells = [], []
-    for own, part in _in_parts(rows, encoder):
-        x = embedded(part)
-        by_class, by_cell = (
-            np.where(c == UNKNOWN, c, folds[own]) for c in (part.label, part.group)
-        )
-        classes.append(encoder.class_head.chances(x, by_class))
-        cells.append(encoder.cell_head.chances(x, by_cell))
+    for own, numbers in dense_parts(rows.numbers, encoder.class_head.hidden.shape[0]):
+        x = encoder.embedding.call(preprocessing.expand(numbers, rows.codes[own]))
+        classes.append(encoder.class_head.chances(x, by_class[own]))
+        cells.append(encoder.cell_head.chances(x, by_cell[own]))
     return np.concatenate(classes, dtype=float), np.concatenate(cells, dtype=float)
 
 
@@ -64,8 +52,3 @@ def class_shift(kept: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
     by_class = np.array([kept[labels == code].mean(axis=0) for code in range(len(counts))])
     shares = np.maximum(nnls(by_class.T, kept.mean(axis=0))[0], _LEAST_SHARE)
     return shares / shares.sum() * len(counts)
-
-
-def _fingerprints(rows: Batch) -> np.ndarray:
-    cells = np.hstack([rows.numbers.view(np.uint32), rows.codes.view(np.uint32)])
-    return cells @ np.random.default_rng(0).integers(2**64, size=cells.shape[1], dtype=np.uint64)

@@ -4,13 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from funck_tf.data.batches import Batch, BatchPlan
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import notify
 from funck_tf.data.sensitive import Strata
-from funck_tf.data.table import Table
 from funck_tf.data.target import ClassWeight, Target
 from funck_tf.errors import FunckError
 from funck_tf.layers.noise import derive_seed
@@ -49,8 +47,8 @@ class Feeder:
         if target:
             labels = target.codes(table if y is None else table.with_column(target.name, y))
         ones = np.ones(len(table), np.float32)
-        groups, positions = layer.groups_of(table), np.arange(len(table), dtype=np.int32)
-        rows = Batch(*_compact(layer, table), groups, labels, weights, ones, ones, positions)
+        groups, positions = layer.groups_of(table), layer.schema.people(table).astype(np.int32)
+        rows = Batch(*layer.read_compact(table), groups, labels, weights, ones, ones, positions)
         rows = rows._replace(fully_labelled=bool((labels != UNKNOWN).all()))
         return rows if self.takes_unlabelled_rows else _labelled_only(rows, self.method)
 
@@ -80,18 +78,6 @@ class Feeder:
                 f"Only {unlabelled:,} of {rows:,} rows lack a label. They join every step, and "
                 "together weigh as much as its labelled rows. If that isn't meant, remove them."
             )
-
-
-def _compact(layer: Preprocessing, table: Table) -> tuple[Any, np.ndarray]:
-    # Counts and 0/1 cells keep their zeros, so a sparse table can stay sparse until its batch.
-    keep_sparse = not layer.layout.normal and any(map(sparse.issparse, table.columns.values()))
-    numbers, codes = [], []
-    for raw in layer.read_features(table):
-        chunk_numbers, chunk_codes = (part.numpy() for part in layer.compact(raw))
-        numbers.append(sparse.csr_array(chunk_numbers) if keep_sparse else chunk_numbers)
-        codes.append(chunk_codes)
-    stacked = sparse.vstack(numbers, format="csr") if keep_sparse else np.concatenate(numbers)
-    return stacked, np.concatenate(codes)
 
 
 def _sample_weights(sample_weight: Any, rows: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from funck_tf.errors import FunckError
 from funck_tf.models.fit import streams
 from funck_tf.models.fit.epochs import Callbacks, Logs, evaluate_in_runs, fit_in_runs
 from funck_tf.models.fit.feeds import Feeder
+from funck_tf.models.memory import Trace
 
 Source: TypeAlias = BatchPlan | tf.data.Dataset
 
@@ -105,8 +106,12 @@ class Trainer:
             )
             if validation_split and validation is None:
                 plan, validation = _split_off(plan, validation_split)
+            model.memory.note_training(Trace(plan.rows))
             callbacks += model.callbacks_for(plan.rows)
             source = replace(plan, rows=feeder.class_weighted(plan.rows, class_weight))
+
+        if isinstance(validation, BatchPlan):
+            model.memory.note_seen(Trace(validation.rows))
 
         def validate(epoch: int, listed: Callbacks) -> Logs:
             if validation is None or not _is_due(epoch + 1, validation_freq):

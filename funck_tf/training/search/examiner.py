@@ -1,21 +1,24 @@
 """Probe a candidate's draws on training and validation rows, for the limits to judge."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.evidence import FEWEST_ROWS, Evidence, Readings, beats_chance, fidelity
 from funck_tf.evaluation.limits import Judgement, Limits
 from funck_tf.evaluation.probes import classify, regress
+from funck_tf.evaluation.recipients import Draw, Exposure, attack
 from funck_tf.models import InvariantModel
-from funck_tf.probe_names import Probe
+from funck_tf.probe_names import RECIPIENTS, Probe
 from funck_tf.training.search.rows import JudgedRows
 
 # Gaps are averaged over this many draws, so that the encoder's own noise doesn't pick the winner.
 _DRAWS = 4
 _ALL = slice(None)
-_ATTACKERS: tuple[Probe, ...] = ("linear", "boosted")
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,13 @@ class Examiner:
     def examine(self, model: InvariantModel) -> Judgement:
         judged, limits = self.rows, replace(self.limits, fairness=model.options.fairness)
         s = model.preprocessing.condition(judged.s) if model.encoder_sees_sensitive else None
-        draws = model.release.seeded(model.posterior_of(judged.x, s), judged.seed, _DRAWS)
+        posterior = model.posterior_of(judged.x, s)
+        draws = model.release.seeded(posterior, judged.seed, _DRAWS)
         if not np.isfinite(draws).all():
             return limits.judge()
 
-        # In a z that rebuilds x, an MLP finds far more than trees do.
-        attackers: tuple[Probe, ...] = (*_ATTACKERS, "mlp") if model.decoder else _ATTACKERS
-        attacks = [self._attack(probe, draws[0]) for probe in attackers]
+        redraw = partial(model.release.seeded, posterior)
+        attacks = [self._attack(probe, redraw, draws[0]) for probe in ("linear", *RECIPIENTS)]
         decisions = []
         if model.predictor:
             chances, scores = self._predict("linear", draws, judged.labelled)
@@ -42,7 +45,7 @@ class Examiner:
 
         def leaks(rows: np.ndarray) -> dict[str, list[Readings]]:
             cohort = judged.cohort(rows)
-            aucs = {"attacker_auc": [cohort.attacker_aucs(attack[rows]) for attack in attacks]}
+            aucs = {"attacker_auc": [cohort.attacker_aucs(own[rows]) for own in attacks]}
             return aucs | ({"gap": [cohort.gaps(d[rows]) for d in decisions]} if decisions else {})
 
         trained, held, learnt = leaks(judged.training), leaks(judged.validation), False
@@ -77,21 +80,26 @@ class Examiner:
             chances[first] = self._predict(probe, draws, second, first)[0]
         return chances
 
-    def _attack(self, probe: Probe, z: np.ndarray) -> np.ndarray:
+    def _attack(self, probe: Any, redraw: Draw, z: np.ndarray) -> np.ndarray:
         """Each row's score for each group, from its stratum's attacker. NaN if it has none."""
         judged = self.rows
         scores = np.full((len(z), judged.s.max() + 1), np.nan)
-        unseen = np.concatenate([judged.scored_half, judged.validation])
-        for on, rows in zip(*map(judged.by_stratum, (judged.fitted_half, unseen)), strict=True):
-            if len(on) >= FEWEST_ROWS:
-                train = (z[on], judged.s[on])
-                found = classify(probe, z[rows], judged.s[rows], train=train, seed=judged.seed)
-                scores[rows] = 0
-                scores[rows, : found.scores.shape[1]] = found.scores
+        unseen = np.concatenate([judged.scored, judged.validation])
+        for on, rows in zip(*map(judged.by_stratum, (judged.fitted, unseen)), strict=True):
+            if len(on) < FEWEST_ROWS:
+                continue
+            if probe in RECIPIENTS:
+                known = np.where(np.isin(np.arange(len(z)), on), judged.s, UNKNOWN)
+                exposure = Exposure(redraw, known, z[rows], np.arange(len(rows)))
+                found = attack(probe, [exposure], judged.s[rows], judged.seed)
+            else:
+                found = classify(probe, z[rows], judged.s[rows], train=(z[on], judged.s[on]))
+            scores[rows] = 0
+            scores[rows, : found.scores.shape[1]] = found.scores
         return scores
 
     def _fidelity(self, z: np.ndarray) -> list[Readings]:
         judged, x = self.rows, self.rows.x
-        train = (z[judged.fitted_half], x[judged.fitted_half])
+        train = (z[judged.fitted], x[judged.fitted])
         rebuilt = regress("linear", z, x, train=train).predicted
-        return [fidelity(x[r], rebuilt[r]) for r in (judged.scored_half, judged.validation)]
+        return [fidelity(x[r], rebuilt[r]) for r in (judged.scored, judged.validation)]

@@ -1,8 +1,8 @@
 """What a search returns."""
 
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from funck_tf.data.messages import notify
 from funck_tf.evaluation import outcomes
 from funck_tf.evaluation.auditing import audit
-from funck_tf.evaluation.limits import Judgement
+from funck_tf.evaluation.limits import Judgement, Limits
 from funck_tf.evaluation.report.findings import SEARCH_OUTCOMES
 from funck_tf.evaluation.report.report import Report
 from funck_tf.formats import plain_json
@@ -56,8 +56,8 @@ class SearchResult:
         return cls(model, outcome, summary, limits, table)
 
     def audit(self, data: Any, **options: Any) -> Report:
-        """`funck.audit` of the model, with the search's frontier. Pass rows that it never saw."""
-        return audit(self.model, data, **options).annotate(search=self._record())
+        """`funck.audit` of the model, with the frontier. Its figures are held to the limits too."""
+        return judged_by_audit(audit(self.model, data, **options), self._record())
 
     def plot(self) -> "Figure":
         """Each candidate's usefulness against its gap and its leakage."""
@@ -75,3 +75,18 @@ class SearchResult:
 
     def __repr__(self) -> str:
         return textwrap.fill(f"{SEARCH_OUTCOMES[self.outcome][1]}. {self.summary}", 100)
+
+
+def judged_by_audit(report: Report, search: Mapping[str, Any]) -> Report:
+    """The report with a search's record, whose outcome now counts the audit's figures too."""
+    limits = Limits(**search["limits"])
+    if limits.fairness != "parity":  # the audit's attackers also read what the class gives away
+        limits = replace(limits, max_attacker_auc=None)
+    if all(candidate["gap"] is None for candidate in search["candidates"]):
+        limits = replace(limits, max_gap=None)
+    before = search.get("before_audit") or {name: search[name] for name in ("outcome", "summary")}
+    outcome, words = outcomes.after_audit(before["outcome"], report.judged(limits))
+    summary = f"{words} {before['summary']}"
+    return report.annotate(
+        search={**search, "outcome": outcome, "summary": summary, "before_audit": before}
+    )

@@ -16,6 +16,7 @@ _MOST_ROWS = 40_000
 _MOST_CELLS, _LEAST_ROWS = 2**26, 2_000
 # Ranking candidates takes two classes with this many validation labels.
 _FEWEST_LABELS = 5
+_SCORED_IN_A_GROUP = 200
 
 
 class JudgedRows:
@@ -39,10 +40,12 @@ class JudgedRows:
 
         self.training, self.labelled = (np.searchsorted(used, r) for r in (sampled, labelled))
         self.validation = np.arange(len(used), len(self.y))
-        # Dealt in turn, so that each half gets its share of a rare group.
+        # Dealt in turn, so that each part gets its share of a rare group. An attacker must have
+        # nearly all the rows that the audit's will, and a small table enough left to score it.
         keys = (self.s[self.training], self.strata.of(self.y[self.training]))
         dealt = self.training[np.lexsort(keys)]
-        self.fitted_half, self.scored_half = dealt[::2], dealt[1::2]
+        is_scored = np.arange(len(dealt)) % _stride(self.cohort(dealt).sizes) == 1
+        self.fitted, self.scored = dealt[~is_scored], dealt[is_scored]
         self._require_two_groups()
 
     @property
@@ -76,3 +79,7 @@ class JudgedRows:
                 f"and the second largest has {second_largest}. Give more rows, or choose the "
                 "weights yourself, such as alpha 1 and beta 16."
             )
+
+
+def _stride(sizes: np.ndarray) -> int:
+    return int(np.clip(sizes[sizes > 0].min(initial=2**31) // _SCORED_IN_A_GROUP, 2, 5))

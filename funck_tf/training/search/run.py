@@ -17,6 +17,7 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import MAX_ATTACKER_AUC, MAX_GAP, Limits
 from funck_tf.models import CPF, InvariantModel, method_class
 from funck_tf.models.fit import streams
+from funck_tf.models.memory import Trace
 from funck_tf.training import threads
 from funck_tf.training.schedule import scheduled_optimizer
 from funck_tf.training.search import annealing
@@ -87,7 +88,7 @@ def search(
     blueprint = Blueprint(chosen, schema, labels, boost, bool(min_fidelity) or not target, settings)
     template = blueprint.build(blueprint.blends[0], blueprint.first_window, 1)
     plan = template.feeder.training_plan(template.feeder.rows(table), size)
-    rows = JudgedRows(template, plan.rows, template.feeder.rows(validation))
+    rows = JudgedRows(template, plan.rows, held := template.feeder.rows(validation))
     rate = options.weight("learning_rate", learning_rate, above=0)
     tracks = _Tracks(
         blueprint,
@@ -96,7 +97,9 @@ def search(
         options.whole_number("epochs", epochs),
         optimizer.from_config(optimizer.get_config() | {"learning_rate": rate}),
     )
-    return choose(tracks.run(verbose), rows)
+    result = choose(tracks.run(verbose), rows)
+    result.model.memory.note_seen(Trace(held))
+    return result
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Pieces of Markdown, in which a user's text stays text."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 
@@ -27,3 +28,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def _printable(line: str) -> str:
     # A card is also printed, and a terminal would act on control characters.
     return "".join(character if character.isprintable() else " " for character in line)
+
+
+def code(text: object) -> str:
+    """A Markdown code span, inside which no text of the user's can act as markup."""
+    # As in JSON, with escapes for what could end the span, the line or a table's cell.
+    escaped = json.dumps(str(text), ensure_ascii=False)[1:-1]
+    return "`" + re.sub("[`|]", lambda found: f"\\u{ord(found[0]):04x}", escaped) + "`"

@@ -1,0 +1,49 @@
+"""Columns that look like the id of a person with several rows."""
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.data.infer.kinds import is_named_like_an_id
+from funck_tf.data.infer.notes import Notes
+from funck_tf.data.messages import option
+from funck_tf.data.table import Table
+
+_FEWEST_PEOPLE = 50
+_FEWEST_REPEATS, _MOST_ROWS_EACH = 0.2, 50
+_NEARLY_ALL, _FLUKE = 0.995, 1e-6
+
+
+def repeated_ids(table: Table, names: list[str], groups: np.ndarray, notes: Notes) -> list[str]:
+    """Warn of each, and give those whose name leaves no doubt.
+
+    Without such a name, it is the sensitive attribute that tells: it never changes for a person.
+    """
+    certain = []
+    by_chance = (np.unique(groups, return_counts=True)[1] ** 2).sum() / len(groups) ** 2
+    for name in names:
+        if table.width(name) != 1 or not _may_hold_ids(table[name]):
+            continue
+        people = pd.factorize(table[name])[0]
+        count, is_repeat = (
+            people.max() + 1,
+            pd.Series(people).duplicated().to_numpy() & (people >= 0),
+        )
+        is_many = count >= max(_FEWEST_PEOPLE, len(table) / _MOST_ROWS_EACH)
+        if not is_many or is_repeat.mean() < _FEWEST_REPEATS:
+            continue
+        first = pd.Series(groups).groupby(people).transform("first").to_numpy()
+        is_kept = (first == groups)[is_repeat]
+        keeps_group = is_kept.mean() >= _NEARLY_ALL and by_chance ** len(is_kept) < _FLUKE
+        if (is_named := is_named_like_an_id(name)) or keeps_group:
+            notes.warn(
+                f"{name!r} looks like an id that repeats{', so it is no feature' * is_named}. If "
+                "one person has several rows, they land in both training and test, and flatter "
+                f"every figure. Keep them together with {option('group_by', name)}."
+            )
+        if is_named:
+            certain.append(name)
+    return certain
+
+
+def _may_hold_ids(cells: pd.Series) -> bool:
+    return cells.dtype.kind not in "bmM" and not (cells.dtype.kind == "f" and (cells % 1 > 0).any())

@@ -1,0 +1,125 @@
+"""Attackers that have what a recipient of z has: many rows, and a new draw whenever they ask.
+
+A probe that is cross-validated on one draw of a few thousand rows finds far less.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import StandardScaler
+
+from funck_tf.data.matching import UNKNOWN
+from funck_tf.evaluation.probe_models import FEWEST_ROWS_TO_HOLD_OUT, one_openmp_thread
+from funck_tf.evaluation.probes import Predictions, balance
+from funck_tf.probe_names import Recipient
+
+# The MLP takes this many draws of rows between looks at its held-out loss, in at most 10 epochs.
+_ROUND, _MOST_EPOCHS_A_ROUND = 25_000, 10
+_MOST_ROUNDS, _PATIENCE, _LEAST_GAIN = 60, 8, 2e-4
+# How much of the weights' running mean each round keeps. It stands in for a falling rate.
+_KEPT = 0.7
+_BOOSTED_ROWS, _MOST_DRAWS = 100_000, 8
+
+Draw = Callable[[np.random.Generator], np.ndarray]
+
+
+class Exposure(NamedTuple):
+    """An attacker learns from the rows of `draw` whose group is known, and is scored on `z`.
+
+    `rows` has the places of those scored rows among all that are attacked.
+    """
+
+    draw: Draw
+    groups: np.ndarray
+    z: np.ndarray
+    rows: np.ndarray
+
+
+def attack(
+    probe: Recipient, exposures: Sequence[Exposure], s: np.ndarray, seed: int
+) -> Predictions:
+    """Guess `s`. A row that no exposure scores keeps the probability 0 for every group."""
+    width = 1 + max(s.max(), *(exposure.groups.max() for exposure in exposures))
+    probabilities, scores = np.zeros((2, len(s), width))
+    folds = np.zeros(len(s), int)
+    for fold, exposure in enumerate(exposures):
+        folds[exposure.rows] = fold
+        known = exposure.groups != UNKNOWN
+        seen, codes = np.unique(exposure.groups[known], return_inverse=True)
+        if len(seen) > 1 and len(exposure.rows):
+            found = _guessed(probe, exposure, known, codes, seed)
+            probabilities[np.ix_(exposure.rows, seen)] = found
+            scores[np.ix_(exposure.rows, seen)] = balance(found, np.bincount(codes))
+    return Predictions(s, np.full(len(s), UNKNOWN), probabilities, scores, folds)
+
+
+def _guessed(
+    probe: Recipient, exposure: Exposure, known: np.ndarray, groups: np.ndarray, seed: int
+) -> np.ndarray:
+    rng = np.random.default_rng([seed, 1])
+    scaler = StandardScaler().fit(exposure.draw(rng)[known])
+
+    def draw(rng: np.random.Generator) -> np.ndarray:
+        return scaler.transform(exposure.draw(rng)[known]).astype(np.float32)
+
+    fit = {"recipient_mlp": _fit_mlp, "recipient_boosted": _fit_boosted}[probe]
+    with one_openmp_thread():
+        return fit(draw, groups, rng).predict_proba(scaler.transform(exposure.z).astype(np.float32))
+
+
+def _fit_boosted(draw: Draw, groups: np.ndarray, rng: np.random.Generator) -> Any:
+    draws = [draw(rng), draw(rng)]
+    count = (
+        1
+        if np.array_equal(draws[0], draws[1])
+        else np.clip(_BOOSTED_ROWS // len(groups), 1, _MOST_DRAWS)
+    )
+    draws = [*draws, *(draw(rng) for _ in range(count - 2))][:count]
+    sizes = np.bincount(groups)
+    can_hold_out = bool(sizes.min() >= FEWEST_ROWS_TO_HOLD_OUT)
+    model = HistGradientBoostingClassifier(
+        learning_rate=0.15,
+        # More than two groups take a tree each, in every iteration.
+        max_iter=max(300 // len(sizes), 30) if can_hold_out else 30,
+        max_bins=127,
+        l2_regularization=1.0,
+        early_stopping=can_hold_out,
+        random_state=rng.integers(2**31),
+    )
+    return model.fit(np.concatenate(draws), np.tile(groups, count))
+
+
+def _fit_mlp(draw: Draw, groups: np.ndarray, rng: np.random.Generator) -> Any:
+    held, rows = np.split(rng.permutation(len(groups)), [np.clip(len(groups) // 10, 1, 5_000)])
+    held_z, held_groups = (
+        np.concatenate([draw(rng)[held] for _ in range(3)]),
+        np.tile(groups[held], 3),
+    )
+    epochs = int(np.clip(round(_ROUND / len(rows)), 1, _MOST_EPOCHS_A_ROUND))
+    model = MLPClassifier(
+        (128, 64),
+        learning_rate_init=0.004,
+        batch_size=min(512, -(-epochs * len(rows) // 8)),
+        # An integer would give every round the same order.
+        random_state=np.random.RandomState(rng.integers(2**31)),
+    )
+    mean = best = None
+    lowest, best_round = np.inf, 0
+    for done in range(_MOST_ROUNDS):
+        z = np.concatenate([draw(rng)[rows] for _ in range(epochs)])
+        model.partial_fit(z, np.tile(groups[rows], epochs), classes=np.unique(groups))
+        mean = mean or deepcopy(model)
+        kept = min(_KEPT, done / (done + 3))
+        pairs = zip(mean.coefs_ + mean.intercepts_, model.coefs_ + model.intercepts_, strict=True)
+        for old, new in pairs:
+            old += (1 - kept) * (new - old)
+        chances = mean.predict_proba(held_z)[np.arange(len(held_z)), held_groups]
+        if (loss := -np.log(chances + 1e-7).mean()) < lowest - _LEAST_GAIN:
+            best, lowest, best_round = deepcopy(mean), loss, done
+        elif done - best_round >= _PATIENCE:
+            break
+    return best

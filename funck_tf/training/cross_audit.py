@@ -1,0 +1,85 @@
+"""An audit of a way of training, for tables too small to hold rows out."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckWarning
+from funck_tf.evaluation.examination import Examination, Views
+from funck_tf.evaluation.probe_models import Protocol
+from funck_tf.evaluation.probes import Folded, assign_folds
+from funck_tf.evaluation.recipients import Exposure
+from funck_tf.evaluation.report.report import Report
+from funck_tf.evaluation.sample import MAX_ROWS
+from funck_tf.models import InvariantModel
+from funck_tf.options import BATCH_SIZE, MAX_EPOCHS
+from funck_tf.serving.export import check_model_and_report
+from funck_tf.training import threads
+from funck_tf.training.schedule import train
+
+_STEPS_AN_EPOCH, _SMALLEST_BATCH = 16, 32
+
+
+def cross_audit(
+    model: InvariantModel,
+    data: Any,
+    *,
+    segments: str | Sequence[str] = (),
+    protocol: Protocol = "quick",
+    epochs: int = MAX_EPOCHS,
+    seed: int = 0,
+    verbose: bool = True,
+) -> Report:
+    """Score every row of `data`, each by a new model that was trained on the other four fifths.
+
+    The new models have `model`'s schema and settings, and none of its weights. So the report
+    shows what this way of training leaks on new rows, and has no certificate for `model` itself.
+    The options are `audit`'s, and `epochs` is the most that each model trains for.
+    """
+    check_model_and_report(model, None)
+    schema, release = model.schema, model.release
+    options: dict[str, Any] = {"segments": segments, "protocol": protocol, "seed": seed}
+    exam = Examination.of(
+        schema, schema.table(data), fidelity_column=None, max_rows=MAX_ROWS, **options
+    )
+    table, s = exam.sample.table, exam.sample.s
+    folds = assign_folds(s, seed=exam.seed)
+    draws, exposures, flips, moments = [], [], 0.0, np.zeros((2, len(s), model.latent_dim), "f")
+    interval = threads.seconds_between_redraws()
+    for fold in tqdm(np.unique(folds), "Cross-fitting", disable=not verbose, mininterval=interval):
+        rows, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        with warnings.catch_warnings(action="ignore", category=FunckWarning):
+            own = _trained_like(model, table.take(others), epochs)
+            posterior = own.posterior(table)
+            known = partial(release.seeded, own.posterior(table.take(others)))
+        z, again = release.seeded(posterior, exam.seed + int(fold), 2)
+        draws.append(z)
+        exposures.append(Exposure(known, s[others], z[rows], rows))
+        moments[:, rows] = posterior.mean().numpy()[rows], posterior.stddev().numpy()[rows]
+        flips += exam.flip_rate(z, again, own) * len(rows) / len(s) if exam.sample.task else 0
+    views = Views(
+        {release.name: Folded(draws, folds)},
+        exposures,
+        flip_rate=flips if exam.sample.task else None,
+    )
+    report = exam.report(views, held_out=True, model=model.describe(), attacker_rows=len(others))
+    pooled = release.certify(release.pooled(moments[0], moments[1], folds), s, seed=exam.seed)
+    return replace(
+        report, cross_fit={"folds": len(draws), "bound": pooled and pooled.parity_gap_bound}
+    )
+
+
+def _trained_like(model: InvariantModel, rows: Table, epochs: int) -> InvariantModel:
+    new = type(model).from_config(model.get_config() | {"frozen": []})
+    # So few rows make few steps of the usual size.
+    size = int(np.clip(len(rows) // _STEPS_AN_EPOCH, _SMALLEST_BATCH, BATCH_SIZE))
+    is_held = np.arange(len(rows)) % 10 == 0
+    training, validation = (rows.take(np.flatnonzero(part)) for part in (~is_held, is_held))
+    train(new, training, validation_data=validation, epochs=epochs, batch_size=size, verbose=0)
+    return new
