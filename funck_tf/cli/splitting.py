@@ -120,7 +120,7 @@ def unseen_rows(
     else:
         is_own = known or schema.split_from == sha256_of(source)
         found = ways[0](seed=own_seed) if ways and is_own else None
-        how = f"if it was split with seed {own_seed}: the model doesn't record that"
+        how = f"if it was split with seed {own_seed}. The model doesn't record its rows"
     if found is None:
         return frame, None
     console.tell(f"Using the {len(found[2]):,} test rows of {source}, {how}.")

@@ -228,8 +228,9 @@ def _splits(
         yield fit_z, train[1], np.arange(len(z)), scaler.transform(z)
         return
     for fold in np.unique(folded.folds):
-        # Scaling sees no answers, so it may see all rows.
-        z = StandardScaler().fit_transform(np.asarray(folded.z[fold], np.float64))
+        # Scaling sees no answers, so once serves all the folds of one encoder.
+        if not fold or folded.z[fold] is not folded.z[fold - 1]:
+            z = StandardScaler().fit_transform(np.asarray(folded.z[fold], np.float64))
         held_out = folded.folds == fold
         yield z[~held_out], answers[~held_out], np.flatnonzero(held_out), z[held_out]
 

@@ -10,14 +10,18 @@ def test_the_demo_shows_its_progress_and_ends_with_an_audit_and_an_export(
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0
     printed, out = capsys.readouterr(), Path("runs", "demo")
-    for words in ("no row is a real person", f"$ funck train synthetic --out={out}", "100%"):
+    for words in (
+        "no row is a real person",
+        f"$ funck train synthetic --max-gap=0.05 --out={out}",
+        "100%",
+    ):
         assert words in printed.err
     assert str(out / "report.html") in printed.out
     report = funck.Report.load(out / "report.json")
     assert (report.subject.rows, report.subject.released) == (1200, "code")
     assert report.search["outcome"] == "met"
     candidates = sorted(report.search["candidates"], key=lambda own: own["settings"]["max_gap"])
-    assert [own["settings"]["max_gap"] for own in candidates if own["chosen"]] == [0.02]
+    assert [own["settings"]["max_gap"] for own in candidates if own["chosen"]] == [0.05]
     assert candidates[-1]["accuracy"] > candidates[0]["accuracy"]
     assert not candidates[-1]["meets_limits"]
     assert (out / "serving" / "1" / "saved_model.pb").is_file()

@@ -7,7 +7,6 @@ import pytest
 
 from funck_tf.data.schema import Schema
 from funck_tf.data.sensitive import Strata
-from funck_tf.errors import FunckError
 from funck_tf.evaluation import outcomes
 from funck_tf.evaluation.auditing import audit
 from funck_tf.evaluation.evidence import Cohort, Evidence, Readings
@@ -54,8 +53,8 @@ def test_an_audit_is_held_to_a_gap_that_only_the_boosted_probe_shows(two_folds):
 def test_a_stored_report_without_a_boosted_probe_is_judged_on_what_it_has():
     report = Report.load(Path(__file__).with_name("report_v1.json"))
     assert report.evidence.value("gap") == report.headline["parity_gap"]
-    with pytest.raises(FunckError, match="limits on parity"):
-        Limits(max_gap=0.1, fairness="equalized_odds").judge(report.evidence)
+    by_class = report.judged(Limits(max_gap=0.1, fairness="equalized_odds")).evidence["audit"]
+    assert by_class.value("gap") == report.headline["equalized_odds"]
 
 
 @pytest.mark.parametrize(
@@ -118,3 +117,31 @@ def test_a_gap_that_many_small_groups_share_shows_when_they_are_taken_together()
     equal = Evidence("training", {"gap": [rows.gaps(np.full((2000, 2), 0.5))]}, rows.sizes, True)
     told = [outcomes.outcome(Limits(max_gap=limit).judge(equal)) for limit in (0.05, 0.15)]
     assert told == ["unconfirmed", "met"]
+
+
+def test_a_figure_beyond_its_limit_is_never_met():
+    def gap(source, size, error):
+        readings = {"gap": [Readings.single(size, error)]}
+        return Evidence(source, readings, np.full((1, 2), 500), learnt=True)
+
+    limits = Limits(max_gap=0.1)
+    within_noise = limits.judge(gap("training", 0.05, 0.03), gap("validation", 0.184, 0.09))
+    assert within_noise.meets_limits and outcomes.outcome(within_noise) == "unconfirmed"
+    audits = [(0.05, 0.02), (0.05, 0.15), (0.12, 0.02), (0.2, 0.02)]
+    told = [outcomes.after_audit("met", limits.judge(gap("audit", *own)))[0] for own in audits]
+    assert told == ["met", "unconfirmed", "unconfirmed", "not_met"]
+    assert outcomes.after_audit("not_met", limits.judge(gap("audit", 0, 0.01)))[0] == "not_met"
+
+
+@pytest.mark.parametrize(
+    ("sizes", "cause"),
+    [
+        ([500, 500, 0], 'no rows of "c"'),
+        ([500, 500, 4], 'under 10 rows of "c"'),
+        ([14, 13, 13], "has 40 rows"),
+    ],
+)
+def test_an_audit_that_cannot_speak_for_every_group_meets_no_limit(sizes, cause):
+    evidence = Evidence("audit", {"gap": [Readings.single(0)]}, np.array([sizes]), groups="abc")
+    (missed,) = (check for check in Limits(max_gap=0.5).judge(evidence).checks if not check.passed)
+    assert cause in missed.text

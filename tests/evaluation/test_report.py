@@ -105,7 +105,11 @@ def test_a_certificate_is_never_oversold(report, bound, words):
 
 
 def test_the_stored_report_survives_whole(report):
-    assert json.loads(report.to_json()) == json.loads(STORED.read_text())
+    old, new = json.loads(STORED.read_text()), json.loads(report.to_json())
+    assert (old.pop("format_version"), new["format_version"]) == (1, 2)
+    for name, part in old.items():
+        assert part.items() <= new[name].items() if isinstance(part, dict) else part == new[name]
+    assert report.headline["tpr_gap"] is report.segments is None
 
 
 def test_annotations_reach_the_page_and_the_json(report, tmp_path):
@@ -120,7 +124,7 @@ def test_annotations_reach_the_page_and_the_json(report, tmp_path):
         data_name="Loans & co", credit="A. Nother", is_synthetic=True, notes="Mind.", search=search
     ).save(tmp_path / "report.json")
     page = Report.load(tmp_path / "report.json").to_html()
-    top = page[: page.index("<h1>")]
+    top = page[: page.index("</h1>")]
     assert "Synthetic data" in top and "No encoder met the limits" in top
     for expected in ("Loans &amp; co", "A. Nother", "<li>Mind.</li>", "&lt;beta 4&gt;"):
         assert expected in page
@@ -144,7 +148,7 @@ def test_files_are_neither_overwritten_nor_misread(report, tmp_path):
         report.save(path)
     with pytest.raises(FunckError, match="isn't a whole audit report"):
         Report.load(path)
-    path.write_text('{"format_version": 2}')
+    path.write_text('{"format_version": 99}')
     with pytest.raises(FunckError, match="newer"):
         Report.load(path)
     with pytest.raises(FunckError, match="must end in"):

@@ -179,3 +179,21 @@ def test_s_is_an_input_only_where_the_encoder_reads_it(synthetic):
         m: [i.name for i in served_inputs(m(synthetic[3]), None)] for m in (funck.CFB, funck.VFAE)
     }
     assert names[funck.VFAE] == [*names[funck.CFB], "sex"]
+
+
+def test_the_card_tells_of_a_failed_search_and_of_limits_that_noise_hides(
+    trained, report, tmp_path
+):
+    search = {"outcome": "not_met", "summary": "Too <b>tight.", "limits": {}, "candidates": []}
+    wide = report.table.assign(value=0.0, low=0.0, high=0.3)
+    with pytest.warns(funck.FunckWarning, match="not confirmed"):
+        version = export_saved_model(
+            trained,
+            tmp_path,
+            report=replace(report, table=wide).annotate(search=search),
+            max_gap=0.1,
+        )
+    text = (version / CARD_FILE).read_text()
+    for words in ("No encoder met the limits", "**Not confirmed**", "Gap in true positive rates"):
+        assert words in text
+    assert "No limits were set" not in text and "Too <b>" not in text

@@ -115,8 +115,8 @@ class Estimates:
         )
 
     def _select(self, table: pd.DataFrame, task: str, metric: str, of: str | None) -> pd.DataFrame:
-        wanted = [of or self.released, task, metric]
-        return table[(table[["representation", "task", "metric"]] == wanted).all(axis=1)]
+        keys = table[["representation", "task", "metric"]].to_numpy(object)
+        return table[(keys == np.array([of or self.released, task, metric], object)).all(axis=1)]
 
 
 def _largest(rows: pd.DataFrame) -> Estimate:

@@ -1,0 +1,86 @@
+"""Tables on which the overall gap is small, and somebody pays for it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ks_2samp
+
+import funck_tf as funck
+from funck_tf.evaluation.probes import fixed_predictions
+from funck_tf.evaluation.report.findings import all_findings
+from funck_tf.evaluation.treatment import treatment_figures
+
+pytestmark = [
+    pytest.mark.usefixtures("two_folds"),
+    pytest.mark.filterwarnings("ignore::funck_tf.FunckWarning"),
+]
+
+
+def audited(z, frame, **options):
+    schema = funck.Schema.infer(
+        frame, target="y", sensitive="s", ignore=options.get("segments", ())
+    )
+    return funck.audit(z, frame, schema=schema, **options)
+
+
+def test_each_figure_on_ten_rows():
+    chances = np.array([0.9, 0.8, 0.6, 0.4, 0.1, 0.7, 0.45, 0.3, 0.2, 0.15])
+    y, s = np.array([1, 1, 0, 0, 0, 1, 1, 1, 0, 0]), np.repeat([0, 1], 5)
+    found = fixed_predictions(np.column_stack([1 - chances, chances]), y, s)
+    figures = {name: own[0] for name, own in treatment_figures(found, [1]).items()}
+    assert figures["tpr_gap"] == pytest.approx(1 - 1 / 3) and figures["fpr_gap"] == pytest.approx(
+        1 / 3
+    )
+    assert figures["selection_ratio"] == pytest.approx(1 / 3)
+    assert figures["worst_threshold_gap"] == pytest.approx(
+        ks_2samp(chances[:5], chances[5:]).statistic
+    )
+
+
+def test_a_gap_that_shows_only_at_another_cut_off_is_told():
+    rng, s = np.random.default_rng(0), np.arange(4_000) % 2
+    score = rng.normal(size=len(s)) + 0.4 * s
+    frame = pd.DataFrame({"score": score, "s": s, "y": score + rng.normal(0, 0.3, len(s)) > -2.2})
+    report = audited(score, frame)
+    assert report.headline["parity_gap"] < 0.02 < 0.12 < report.headline["worst_threshold_gap"]
+    parity = all_findings(report)["parity"]
+    assert parity.tone == "mixed" and "depends on the cut-off" in " ".join(parity.caveats)
+
+
+def test_a_reversal_within_a_segment_and_the_errors_that_moved_are_told(tmp_path):
+    rng, rows = np.random.default_rng(0), 4_000
+    is_woman = np.arange(rows) % 2 == 0
+    married, skill = rng.random(rows) < np.where(is_woman, 0.25, 0.75), rng.normal(size=rows)
+    frame = pd.DataFrame(
+        {
+            "skill": skill,
+            "<b>wed": np.where(married, "<i>yes", "no"),
+            "noise": rng.integers(30, size=rows).astype(str).astype(object) + "th",
+            "branch": rng.choice(["east", "west"], rows),
+            "s": np.where(is_woman, "f", "m"),
+            "y": married & (skill + rng.normal(0, 0.3, rows) > 0),
+        }
+    )
+    # Ranks within each group have exact parity.
+    z = pd.Series(skill + 10 * married).groupby(is_woman).rank(pct=True).to_numpy()
+    report = audited(z, frame, segments="branch")
+    assert report.headline["parity_gap"] < 0.02 and report.headline["tpr_gap"] > 0.25
+    worst = report.segments[0]
+    assert (worst["column"], worst["value"], worst["rows"]) == ("<b>wed", "<i>yes", married.sum())
+    assert worst["gap"] > 0.5 > 0.1 > worst["raw_gap"] and worst["groups"] == ["f", "m"]
+    assert worst["true_rates"][0] == pytest.approx(frame.y[married & is_woman].mean())
+    # Of 30 idle categories, none is reported, and what was asked for is.
+    assert [s["low"] for s in report.segments if s["column"] in ("noise", "branch")] == [0, 0]
+    summary = " ".join(report.summary().split())
+    for words in (
+        "the gap is reversed",
+        "--within '<b>wed'",
+        'missed more often for "m"',
+        "True positive rates",
+    ):
+        assert words in summary
+    assert "<i>yes" not in report.to_html() and "&lt;i&gt;yes" in report.to_html()
+    report.save(tmp_path / "report.json")
+    assert funck.Report.load(tmp_path / "report.json").segments == report.segments
+    with pytest.raises(funck.FunckError, match="Did you mean 'branch'"):
+        funck.audit(z, frame, schema=funck.Schema.infer(frame, sensitive="s"), segments=["brnch"])
