@@ -51,7 +51,9 @@ class Release(abc.ABC):
     def seeded(self, posterior: tfd.Distribution, seed: Seed, *repeats: int) -> np.ndarray:
         """Draws of shape (*repeats, rows, latent_dim). One generator may serve several chunks."""
         random = generator(seed)
-        z = self.draw(posterior, lambda shape: random.standard_normal((*repeats, *shape), "f"))
+        z = self.draw(
+            posterior, lambda shape: random.standard_normal((*repeats, *shape.numpy()), "f")
+        )
         return np.tile(z, (*repeats, 1, 1)) if repeats and not self.is_stochastic else z.numpy()
 
     def keyed(

@@ -166,9 +166,8 @@ def _given_schema(arguments: Namespace) -> Schema | None:
         return None
     for flag in _ROLE_FLAGS:
         if getattr(arguments, flag):
-            raise FunckError(
-                f"--schema already settles --{flag.replace('_', '-')}. Edit the file, or leave it out."
-            )
+            flag = flag.replace("_", "-")
+            raise FunckError(f"--schema already settles --{flag}. Edit the file, or leave it out.")
     return Schema.load(arguments.schema)
 
 

@@ -105,8 +105,10 @@ def _views(
     released, z = next(iter(encoded.items()))
     check_rows(z, sample.s)
 
-    def draw(of: Any, rng: np.random.Generator) -> np.ndarray:
-        return of.mean().numpy() if released == "mean" else release.seeded(of, rng)
+    def draw(of: Any, rng: np.random.Generator, times: int) -> np.ndarray:
+        if released == "mean":
+            return np.tile(of.mean(), (times, 1, 1))
+        return release.seeded(of, rng, times)
 
     if known is None:
         folds = assign_folds(sample.s, seed=seed)
@@ -123,7 +125,7 @@ def _views(
     if held_out and released == release.name:
         labels = sample.task.labels if sample.task else None
         certificate = release.certify(posterior, sample.s, labels=labels, seed=seed)
-    again = draw(posterior, np.random.default_rng([seed, 2]))
+    again = draw(posterior, np.random.default_rng([seed, 2]), 1)[0]
     answers = _own_answers(model, sample.table, z) if sample.task else {}
     flip_rate = exam.flip_rate(z, again, model) if sample.task else None
     return Views(encoded, exposures, answers, certificate, flip_rate)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from funck_tf.data.messages import listed
-from funck_tf.evaluation.evidence import FEWEST_ROWS, Source
+from funck_tf.evaluation.evidence import FEWEST_ROWS, Evidence, Source
 from funck_tf.evaluation.limits import FIGURES, Judgement
 
 # Half of a small group's training rows fit an attacker, and half score it.
@@ -110,7 +110,8 @@ def _is_resolved(judgement: Judgement) -> bool:
 
 
 def _is_beyond_a_limit(judgement: Judgement) -> bool:
-    found, given = judgement.evidence["validation"], judgement.limits.given.items()
+    found = judgement.evidence.get("validation", Evidence("validation", {}))
+    given = judgement.limits.given.items()
     misses = ((FIGURES[name], found.value(FIGURES[name].key) - limit) for name, limit in given)
     return any((-miss if figure.higher_is_better else miss) > 0 for figure, miss in misses)
 

@@ -24,7 +24,8 @@ _MOST_ROUNDS, _PATIENCE, _LEAST_GAIN = 60, 8, 2e-4
 _KEPT = 0.7
 _BOOSTED_ROWS, _MOST_DRAWS = 100_000, 8
 
-Draw = Callable[[np.random.Generator], np.ndarray]
+# So many draws of every row, of shape (draws, rows, dimensions).
+Draw = Callable[[np.random.Generator, int], np.ndarray]
 
 
 class Exposure(NamedTuple):
@@ -61,24 +62,21 @@ def _guessed(
     probe: Recipient, exposure: Exposure, known: np.ndarray, groups: np.ndarray, seed: int
 ) -> np.ndarray:
     rng = np.random.default_rng([seed, 1])
-    scaler = StandardScaler().fit(exposure.draw(rng)[known])
+    scaler = StandardScaler().fit(exposure.draw(rng, 1)[0, known])
 
-    def draw(rng: np.random.Generator) -> np.ndarray:
-        return scaler.transform(exposure.draw(rng)[known]).astype(np.float32)
+    centre, spread = scaler.mean_.astype(np.float32), scaler.scale_.astype(np.float32)
+
+    def draw(rng: np.random.Generator, times: int) -> np.ndarray:
+        return (exposure.draw(rng, times)[:, known] - centre) / spread
 
     fit = {"recipient_mlp": _fit_mlp, "recipient_boosted": _fit_boosted}[probe]
     with one_openmp_thread():
-        return fit(draw, groups, rng).predict_proba(scaler.transform(exposure.z).astype(np.float32))
+        return fit(draw, groups, rng).predict_proba((exposure.z - centre) / spread)
 
 
 def _fit_boosted(draw: Draw, groups: np.ndarray, rng: np.random.Generator) -> Any:
-    draws = [draw(rng), draw(rng)]
-    count = (
-        1
-        if np.array_equal(draws[0], draws[1])
-        else np.clip(_BOOSTED_ROWS // len(groups), 1, _MOST_DRAWS)
-    )
-    draws = [*draws, *(draw(rng) for _ in range(count - 2))][:count]
+    draws = draw(rng, int(np.clip(_BOOSTED_ROWS // len(groups), 1, _MOST_DRAWS)))
+    draws = draws[:1] if np.array_equal(draws[0], draws[-1]) else draws
     sizes = np.bincount(groups)
     can_hold_out = bool(sizes.min() >= FEWEST_ROWS_TO_HOLD_OUT)
     model = HistGradientBoostingClassifier(
@@ -90,13 +88,13 @@ def _fit_boosted(draw: Draw, groups: np.ndarray, rng: np.random.Generator) -> An
         early_stopping=can_hold_out,
         random_state=rng.integers(2**31),
     )
-    return model.fit(np.concatenate(draws), np.tile(groups, count))
+    return model.fit(np.concatenate(draws), np.tile(groups, len(draws)))
 
 
 def _fit_mlp(draw: Draw, groups: np.ndarray, rng: np.random.Generator) -> Any:
     held, rows = np.split(rng.permutation(len(groups)), [np.clip(len(groups) // 10, 1, 5_000)])
     held_z, held_groups = (
-        np.concatenate([draw(rng)[held] for _ in range(3)]),
+        np.concatenate(draw(rng, 3)[:, held]),
         np.tile(groups[held], 3),
     )
     epochs = int(np.clip(round(_ROUND / len(rows)), 1, _MOST_EPOCHS_A_ROUND))
@@ -110,7 +108,7 @@ def _fit_mlp(draw: Draw, groups: np.ndarray, rng: np.random.Generator) -> Any:
     mean = best = None
     lowest, best_round = np.inf, 0
     for done in range(_MOST_ROUNDS):
-        z = np.concatenate([draw(rng)[rows] for _ in range(epochs)])
+        z = np.concatenate(draw(rng, epochs)[:, rows])
         model.partial_fit(z, np.tile(groups[rows], epochs), classes=np.unique(groups))
         mean = mean or deepcopy(model)
         kept = min(_KEPT, done / (done + 3))

@@ -48,10 +48,11 @@ def warn_of_changes(new: Manifest, served: Path) -> None:
 def compare_with_served(report: Report, schema: Schema, table: Table, served: Path) -> list[Check]:
     """Audit the served version's own draws on the rows that `report` is about."""
     try:
-        z = served_draws(served, table)
+        is_copy = Manifest.load(served).latent_space == report.subject.latent_space
+        z = None if is_copy else served_draws(served, table)
     except (FunckError, OSError, tf.errors.OpError) as error:
         raise FunckError(f"Can't compare with version {served.name}: {error}") from error
-    old = _estimates(audit(z, table, schema=schema))
+    old = _estimates(report if z is None else audit(z, table, schema=schema))
     return [
         _no_worse(figure, estimate, old[figure], served.name)
         for figure, estimate in _estimates(report).items()
@@ -86,7 +87,7 @@ def _estimates(report: Report) -> dict[str, Estimate]:
 
 
 def _no_worse(figure: str, new: Estimate, old: Estimate, version: str) -> Check:
-    # Without a margin for the noise of draws and probes, a model would lose to its own copy.
+    # Without a margin for the noise of draws and probes, a model would lose to its equal.
     margin = np.hypot(new.high - new.low, old.high - old.low) / 2
     loss = old.value - new.value if figure == "Accuracy" else new.value - old.value
     return Check(

@@ -149,8 +149,10 @@ def test_a_loss_that_turns_nan_leaves_nothing(people, tmp_path, capsys):
 
 
 def test_limits_that_nothing_meets_give_the_frontier_and_status_1(
-    people, tmp_path, capsys, replay_here
+    people, tmp_path, capsys, replay_here, two_folds, monkeypatch
 ):
+    monkeypatch.setattr("funck_tf.training.search.run.ROUNDS", 1)
+    monkeypatch.setattr("funck_tf.training.search.run.SPARE_ROUNDS", 0)
     words = ["train", people, *ROLES, "--ignore", "id", "--min-fidelity", 0.999, "--epochs", 3]
     assert run(*words, "--out", tmp_path) == 1
     printed = capsys.readouterr().out

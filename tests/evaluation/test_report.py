@@ -17,7 +17,8 @@ STORED = Path(__file__).with_name("report_v1.json")
 
 @pytest.fixture
 def report():
-    return Report.load(STORED)
+    stored = Report.load(STORED)
+    return replace(stored, subject=replace(stored.subject, attacker_rows=5_000))
 
 
 def with_figure(report, task, metric, *, reach=0.01, **values):
@@ -46,6 +47,12 @@ def test_the_words_on_leakage_follow_the_figures(report, raw, draw, reach, tone,
     finding = all_findings(with_figure(changed, "target", "discrimination", draw=0.0))["leakage"]
     assert finding.tone == tone
     assert words in finding.title
+
+
+def test_a_draw_is_not_called_hidden_outright_by_attackers_without_training_rows():
+    changed = with_figure(Report.load(STORED), "sensitive", "auc", draw=0.51)
+    finding = all_findings(with_figure(changed, "target", "discrimination", draw=0.0))["leakage"]
+    assert finding.tone == "mixed" and "--training-data" in finding.caveats[0]
 
 
 def test_a_gap_in_predictions_qualifies_a_failed_attack(report):
@@ -104,7 +111,8 @@ def test_a_certificate_is_never_oversold(report, bound, words):
     assert ("neither training nor model selection" in summary) == (bound < 1)
 
 
-def test_the_stored_report_survives_whole(report):
+def test_the_stored_report_survives_whole():
+    report = Report.load(STORED)
     old, new = json.loads(STORED.read_text()), json.loads(report.to_json())
     assert (old.pop("format_version"), new["format_version"]) == (1, 2)
     for name, part in old.items():

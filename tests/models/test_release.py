@@ -1,15 +1,17 @@
 """Noise that can't be cancelled, and rows for which no audit speaks."""
 
+import json
 import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import funck_tf as funck
 
 KEYED = {"id_column": "id", "key": "a key of the tests, long enough"}
-STORED = Path(__file__).parents[1] / "models_v1" / "cpfsi.keras"
+STORED = Path(__file__).parents[1] / "models_v1"
 
 
 def noise(model, rows):
@@ -29,14 +31,13 @@ def test_another_model_or_version_of_a_record_gets_other_noise(trained, syntheti
     np.testing.assert_allclose(again[::-1], trained.predict_proba(rows, **KEYED), atol=1e-5)
 
 
-def test_a_model_of_format_1_keeps_its_noise_and_warns(synthetic, tmp_path):
-    funck.load_model(STORED).save(tmp_path / "again.keras")
-    model, rows = (
-        funck.load_model(tmp_path / "again.keras"),
-        synthetic[2].assign(id=np.arange(1200)),
-    )
+def test_a_model_of_format_1_keeps_its_noise_and_warns(tmp_path):
+    funck.load_model(STORED / "cpfsi.keras").save(tmp_path / "again.keras")
+    model = funck.load_model(tmp_path / "again.keras")
+    cells = json.loads((STORED / "expected.json").read_text())["rows"]
+    rows = pd.DataFrame(cells).assign(id=lambda rows: rows.index)
     with pytest.warns(funck.FunckWarning, match="Never use that key for another model"):
-        first, second = noise(model, rows), noise(model, rows.assign(age=rows.age + 1))
+        first, second = noise(model, rows), noise(model, rows[::-1].assign(id=rows.id.to_numpy()))
     np.testing.assert_allclose(first, second, atol=1e-3)
 
 

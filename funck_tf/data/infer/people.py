@@ -6,6 +6,7 @@ import pandas as pd
 from funck_tf.data.infer.kinds import is_named_like_an_id
 from funck_tf.data.infer.notes import Notes
 from funck_tf.data.messages import option
+from funck_tf.data.parsing.distinct import distinct
 from funck_tf.data.table import Table
 
 _FEWEST_PEOPLE = 50
@@ -23,7 +24,7 @@ def repeated_ids(table: Table, names: list[str], groups: np.ndarray, notes: Note
     for name in names:
         if table.width(name) != 1 or not _may_hold_ids(table[name]):
             continue
-        people = pd.factorize(table[name])[0]
+        people = distinct(table.series(name))[0]
         count, is_repeat = (
             people.max() + 1,
             pd.Series(people).duplicated().to_numpy() & (people >= 0),
@@ -46,4 +47,7 @@ def repeated_ids(table: Table, names: list[str], groups: np.ndarray, notes: Note
 
 
 def _may_hold_ids(cells: pd.Series) -> bool:
-    return cells.dtype.kind not in "bmM" and not (cells.dtype.kind == "f" and (cells % 1 > 0).any())
+    kind = pd.api.types.infer_dtype(cells)
+    if kind == "floating":
+        return not (cells.to_numpy(float, na_value=0).clip(-1e15, 1e15) % 1).any()
+    return kind in ("string", "integer", "categorical")
