@@ -67,6 +67,13 @@ class Certificate:
     margin: float
     worst_pair: tuple[int, int]
     rows_used: int
+    # The largest bound within the strata that a model was asked to balance, if it has such.
+    notion_bound: float | None = None
+
+    def bound_for(self, fairness: str) -> float | None:
+        if self.notion_bound is not None:
+            return self.notion_bound
+        return self.parity_gap_bound if fairness == "parity" else self.equalized_odds_bound
 
     def rows_for(self, bound: float) -> tuple[int, int]:
         """About how many rows, in these proportions, a certificate of `bound` would take.

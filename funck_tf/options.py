@@ -18,7 +18,7 @@ GAP_HINT = "It is a share: 0.02 means 2 in 100."
 CHANCE_AUC = 0.5
 MOST_CODES = 256
 
-Fairness = Literal["parity", "equalized_odds"]
+Fairness = Literal["parity", "equal_opportunity", "equalized_odds"]
 # The terms that compare groups. Each has an option named <term>_weight.
 GROUP_PENALTIES = ("mmd", "information", "attacker")
 
@@ -36,8 +36,8 @@ class Options:
         mmd_features: the number of random frequencies in that MMD, or None for the exact one.
         information_weight: the weight of a direct estimate of I(z; s); 0 leaves it out.
         attacker_weight: the weight of what an MLP, trained alongside, learns of s from a draw.
-        fairness: "parity" has those three penalties compare the groups outright, and
-            "equalized_odds" within each class of the target.
+        fairness: "parity" has those three penalties compare the groups outright,
+            "equal_opportunity" within the positive class, and "equalized_odds" within each class.
         l2_weight: the weight of the squared kernels of the encoder and the predictor.
         encoder_sees_sensitive, predictor_sees_sensitive: whether that network is given s. None
             leaves it as the method has it. An encoder that sees s needs it at inference too.
@@ -89,29 +89,44 @@ class CodebookOptions:
 
     Attributes:
         max_gap: the most that two groups may differ in how often they get any set of codes, and so
-            in the decisions of any model that reads them.
+            in the decisions of any model that reads them. None is 0.02, unless `min_ratio` is set.
+        min_ratio: the least ratio of two groups' rates of a decision: 0.8 for the four-fifths rule.
         max_attacker_auc: a limit on the AUC for a group, which tightens `max_gap` if need be.
         codes: the most codes. None takes 4 or 8, or one or two a class if that is more.
-        fairness: "parity" has the groups match outright, and "equalized_odds" within each class.
+        fairness: "parity" has the groups match outright, "equal_opportunity" within the
+            positive class, and "equalized_odds" within each class.
+        within: features inside each of whose values they must match as well.
         hidden_units: the width of each head's one ReLU layer.
         seed: fixes the initial weights, the order of batches and the solver's start.
     """
 
-    max_gap: float = MAX_GAP
+    max_gap: float | None = None
+    min_ratio: float | None = None
     max_attacker_auc: float | None = None
     codes: int | None = None
     fairness: Fairness = "parity"
+    within: Sequence[str] = ()
     hidden_units: Sequence[int] = (32,)
     seed: int = 0
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {
-            "max_gap": weight("max_gap", self.max_gap, most=1, remedy=GAP_HINT),
+            "within": (self.within,) if isinstance(self.within, str) else tuple(self.within or ()),
             "hidden_units": _widths("hidden_units", self.hidden_units),
             "seed": whole_number("seed", self.seed, least=0),
         }
         if len(checked["hidden_units"]) != 1:
             raise FunckError("A Codebook's heads have one ReLU layer. Give hidden_units one width.")
+        if self.min_ratio is None:
+            gap = MAX_GAP if self.max_gap is None else self.max_gap
+            checked["max_gap"] = weight("max_gap", gap, most=1, remedy=GAP_HINT)
+        elif self.max_gap is None and self.fairness == "parity" and not self.within:
+            checked["min_ratio"] = weight("min_ratio", self.min_ratio, most=1)
+        else:
+            raise FunckError(
+                "min_ratio limits the groups' overall rates, in place of max_gap. Leave out "
+                "max_gap, fairness and within, or min_ratio."
+            )
         if (auc := self.max_attacker_auc) is not None:
             checked["max_attacker_auc"] = weight("max_attacker_auc", auc, least=CHANCE_AUC, most=1)
         if self.codes is not None:
@@ -122,10 +137,10 @@ class CodebookOptions:
 
     @property
     def distance_limit(self) -> float:
-        """The total variation between two groups' codes at which both limits hold."""
+        """The total variation between two groups' codes that the gap and the AUC allow."""
         auc = 1 if self.max_attacker_auc is None else self.max_attacker_auc
         # No AUC is above 1 - (1 - distance)^2 / 2.
-        return min(self.max_gap, 1 - math.sqrt(2 * (1 - auc)))
+        return min(1 if self.max_gap is None else self.max_gap, 1 - math.sqrt(2 * (1 - auc)))
 
     def code_counts(self, classes: int) -> list[int]:
         """The numbers of codes to choose from."""

@@ -31,7 +31,7 @@ def figures_of(name: str, seed: int, kinds: list[str]) -> list[dict]:
         "baselines": BASELINES,
         "classifiers": CLASSIFIERS if CASES[name].has_peers else {},
         "erasers": ERASERS if CASES[name].has_peers else {},
-        "search": ours.searches(name),
+        "search": {"Search": ours.search} if CASES[name].has_peers else {},
         "codebook": {"Codebook": ours.codebook},
     }
     fold, found = Fold.of(CASES[name], seed), []

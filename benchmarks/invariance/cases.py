@@ -1,7 +1,8 @@
 """The tables, what is hidden of them in training, and the limit that every method is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,11 +26,12 @@ class Case:
 
     title: str
     data: str
-    max_gap: float
+    max_gap: float | None
     sensitive: str | None = None
     withhold: Callable[[pd.DataFrame, bool, int], pd.DataFrame] | None = None
     folds: int = TEST_FOLDS
     has_peers: bool = False
+    notion: dict[str, Any] = field(default_factory=dict)
 
 
 CASES = {
@@ -41,6 +43,10 @@ CASES = {
     "adult-race": Case("Adult, five races", "adult", 0.05, sensitive="race"),
     "adult-200": Case("Adult, 200 labels", "adult", 0.02, withhold=_two_hundred_labels),
     "adult-tenth": Case("Adult, s for 10% of rows", "adult", 0.03, withhold=_a_tenth_of_s),
+    "opportunity": Case("Adult", "adult", 0.03, notion={"fairness": "equal_opportunity"}),
+    "odds": Case("Adult", "adult", 0.03, notion={"fairness": "equalized_odds"}),
+    "married": Case("Adult", "adult", 0.03, notion={"within": "married"}),
+    "ratio": Case("Adult", "adult", None, notion={"min_ratio": 0.8}),
 }
 # The other limits that a frontier is drawn through.
 FRONTIER = (0.0, 0.05, 0.1)

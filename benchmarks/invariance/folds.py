@@ -39,6 +39,9 @@ class Fold:
     @classmethod
     def of(cls, case: Case, seed: int) -> "Fold":
         schema, frames = table_split(case.data, seed, case.sensitive)
+        if "within" in case.notion:
+            frames = [frame.assign(married=_is_married(frame)) for frame in frames]
+            schema = funck.Schema.infer(frames[0], target="income", sensitive="sex")
 
         def part(frame: pd.DataFrame) -> Part:
             table = schema.table(frame)
@@ -58,10 +61,16 @@ class Fold:
     def score_predictions(self, predicted: np.ndarray) -> Figures:
         _, _, y, s = self.test
         rates = metrics.event_rates(predicted == self.schema.target.positive, s)
+        among = {"true positive gap": y == 1, "false positive gap": y == 0}
+        if self.case.data == "adult":
+            married = _is_married(self.test.frame)
+            among |= {"married gap": married, "unmarried gap": ~married}
         return {
             "accuracy": metrics.accuracy(y, predicted),
             "gap": metrics.discrimination(predicted, s),
+            **{name: metrics.discrimination(predicted[own], s[own]) for name, own in among.items()},
             "odds gap": metrics.equalized_odds(y, predicted, s),
+            "ratio": metrics.selection_ratio(rates.values),
             "chosen and rows": [part[:, 0].tolist() for part in rates],
         }
 
@@ -87,6 +96,10 @@ class Fold:
         ]
         rebuilt = regress("linear", of_test[some], test.x[some], train=(z, train.x[rows]))
         return figures | {"attacker": max(attackers), "R2": rebuilt.pooled()["r2"]}
+
+
+def _is_married(adults: pd.DataFrame) -> np.ndarray:
+    return adults["marital-status"].isin(["Married-civ-spouse", "Married-AF-spouse"]).to_numpy()
 
 
 Method = Callable[[Fold], list[Figures]]

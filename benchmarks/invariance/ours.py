@@ -8,25 +8,19 @@ import pandas as pd
 
 import funck_tf as funck
 from benchmarks.invariance.cases import FRONTIER
-from benchmarks.invariance.folds import Figures, Fold, Method
+from benchmarks.invariance.folds import Figures, Fold
 from funck_tf.training.coding import fit_codebook
 
-_SEARCHES: dict[str, dict[str, dict[str, Any]]] = {
-    "adult": {
-        "Search": {"max_attacker_auc": 0.53},
-        "Search, faithful": {"max_gap": 0.03, "max_attacker_auc": 0.6, "min_fidelity": 0.6},
-    },
-    "dutch": {"Search": {"max_attacker_auc": 0.53}},
-    "credit": {"Search": {"max_attacker_auc": 0.52}},
-    "compas": {"Search": {}, "Search (needs s)": {"encoder_sees_sensitive": True}},
-}
+_ATTACKER_LIMITS = {"adult": 0.53, "dutch": 0.53, "credit": 0.52, "compas": 0.55}
 _LOOSE_SEARCH = {"max_gap": 0.1, "max_attacker_auc": 0.6}
 
 
 def codebook(fold: Fold) -> list[Figures]:
     """As `funck train` fits it. The frontier's other points are solved for on the same heads."""
     start, train = time.perf_counter(), pd.concat(fold.given)
-    model = funck.Codebook(fold.schema, max_gap=fold.case.max_gap, seed=fold.seed)
+    model = funck.Codebook(
+        fold.schema, max_gap=fold.case.max_gap, seed=fold.seed, **fold.case.notion
+    )
     result = fit_codebook(model, train)
     found = [_scored(model, fold, time.perf_counter() - start, result.outcome)]
     for limit in FRONTIER if fold.case.has_peers else ():
@@ -35,19 +29,12 @@ def codebook(fold: Fold) -> list[Figures]:
     return found
 
 
-def searches(name: str) -> dict[str, Method]:
-    def method(*requests: dict[str, Any]) -> Method:
-        return lambda fold: [
-            _searched(fold, request) | ({"limit": request["max_gap"]} if place else {})
-            for place, request in enumerate(requests)
-        ]
-
-    return {
-        label: method(request, _LOOSE_SEARCH)
-        if (name, label) == ("adult", "Search")
-        else method(request)
-        for label, request in _SEARCHES.get(name, {}).items()
-    }
+def search(fold: Fold) -> list[Figures]:
+    """Each point of its frontier is a search of its own, so only Adult gets a second."""
+    found = [_searched(fold, {"max_attacker_auc": _ATTACKER_LIMITS[fold.case.data]})]
+    if fold.case.data == "adult":
+        found.append(_searched(fold, _LOOSE_SEARCH) | {"limit": _LOOSE_SEARCH["max_gap"]})
+    return found
 
 
 def _searched(fold: Fold, request: dict[str, Any]) -> Figures:

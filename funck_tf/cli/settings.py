@@ -25,7 +25,7 @@ FLAGS: dict[str, tuple[type, str]] = {
     "mmd_weight": (float, "the weight of the MMD between groups"),
     "information_weight": (float, "the weight of the direct estimate of I(z; s)"),
     "attacker_weight": (float, "the weight of what an MLP trained alongside learns of s"),
-    "fairness": (str, "what the penalties and limits are for: parity (default) or equalized_odds"),
+    "fairness": (str, "parity (default), equal_opportunity or equalized_odds"),
     "latent_dim": (int, f"the size of z ({Options.latent_dim}, unless a search sets it)"),
     "codes": (int, "the most codes of a Codebook (4 or 8, unless there are more classes)"),
     "learning_rate": (float, f"Adam's first rate ({LEARNING_RATE}, unless a search sets it)"),

@@ -11,6 +11,7 @@ import pandas as pd
 from funck_tf.cli import console, settings, sources, splitting
 from funck_tf.cli.splitting import SplitTable
 from funck_tf.data.table import Table
+from funck_tf.data.within import within_columns
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import MAX_ATTACKER_AUC, MAX_GAP, SEARCH_LIMITS, Limits
 from funck_tf.evaluation.outcomes import on_frontier
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from funck_tf.training.search.result import SearchResult
 
 LIMITS_NOT_MET = 1
+_CODEBOOK_LIMITS = ("min_ratio", "within")
 
 Trained = tuple["InvariantModel", "SearchResult | None"]
 
@@ -37,10 +39,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     limits = parser.add_argument_group("limits, which a Codebook is solved for, and a search meets")
     for flag, purpose in {
         "--max-gap": f"the largest gap between groups (default {MAX_GAP})",
+        "--min-ratio": "for a Codebook, the least ratio of rates: 0.8 for the four-fifths rule",
         "--max-attacker-auc": f"the largest AUC for s (a search's default is {MAX_ATTACKER_AUC})",
         "--min-fidelity": "the least R2 of x from a Gaussian z, which then keeps x too",
     }.items():
         limits.add_argument(flag, metavar="X", type=float, help=purpose)
+    limits.add_argument(
+        "--within",
+        metavar="COL",
+        action="append",
+        help="for a Codebook, match the groups within each value of this feature too",
+    )
     settings.add_protocol_option(parser)
     settings.add_segment_option(parser)
     settings.add_arguments(parser, several=False)
@@ -53,6 +62,7 @@ def run(arguments: Namespace) -> int:
     _refuse_to_drop_versions(arguments.out / "serving")
     task = splitting.load(arguments)
     settings.check_target(method, given, task.schema)
+    within_columns(task.schema, arguments.within or ())
     segment_columns(task.schema, Table.of(task.test), arguments.segment)
     console.tell(f"{task.schema}\n")
     rows = f"{len(task.train):,} to train on, {len(task.validation):,} to validate on"
@@ -77,12 +87,18 @@ def run(arguments: Namespace) -> int:
 
 def _plan(arguments: Namespace, given: dict[str, Any]) -> tuple[str, Callable[..., Trained]]:
     """The method that the flags ask for and how to train it, once they are known to fit it."""
-    asked = {n: value for n in SEARCH_LIMITS if (value := getattr(arguments, n)) is not None}
+    flags = (*SEARCH_LIMITS, *_CODEBOOK_LIMITS)
+    asked = {n: value for n in flags if (value := getattr(arguments, n)) is not None}
     if asks_for_codes(arguments.method, (given | asked).keys() - settings.TRAINING):
         if "min_fidelity" in asked:
             raise FunckError("A Codebook keeps only the target. Use --method search for fidelity.")
         settings.check("codebook", given | asked)
         return "codebook", partial(_solve, given | asked)
+    if only := [name for name in _CODEBOOK_LIMITS if name in asked]:
+        flag = f"--{only[0].replace('_', '-')}"
+        raise FunckError(
+            f"{flag} is for a Codebook. Leave out the flags that ask for a Gaussian z."
+        )
     named = None if arguments.method == SEARCH else arguments.method
     class_name = CLASS_NAMES.get(named or "")
     is_fixed = given.keys() & SEARCHED_WEIGHTS or (class_name and not is_searchable(class_name))

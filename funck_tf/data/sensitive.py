@@ -87,7 +87,12 @@ class Sensitive:
     def strata(self, fairness: Fairness, target: Target | None) -> "Strata":
         """The sets of rows within which this notion of fairness has the groups match."""
         classes = target.width if target else 0
-        by_label = {"parity": [0] * (classes + 1), "equalized_odds": [*range(classes), UNKNOWN]}
+        positive = target.positive if target else None
+        by_label = {
+            "parity": [0] * (classes + 1),
+            "equal_opportunity": [0 if c == positive else UNKNOWN for c in range(classes + 1)],
+            "equalized_odds": [*range(classes), UNKNOWN],
+        }
         return Strata(tuple(by_label[fairness]), self.group_count)
 
     def notify_of_unknown_groups(self, unknown: int, rows: int) -> None:

@@ -14,6 +14,7 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning
 from funck_tf.evaluation.examination import Examination, Views
+from funck_tf.evaluation.notions import Notion
 from funck_tf.evaluation.probe_models import Protocol
 from funck_tf.evaluation.probes import assign_folds, check_rows
 from funck_tf.evaluation.provenance import KnownRows, known_rows, provenance_of
@@ -121,14 +122,16 @@ def _views(
     else:
         theirs = partial(draw, model.posterior_of_rows(*known))
         exposures = [Exposure(theirs, known.groups, z, np.arange(len(z)))]
-    certificate = None
+    certificate, notion = None, Notion.of(model, sample)
     if held_out and released == release.name:
         labels = sample.task.labels if sample.task else None
         certificate = release.certify(posterior, sample.s, labels=labels, seed=seed)
+    if certificate and notion:
+        certificate = notion.certified(certificate, release, posterior, seed)
     again = draw(posterior, np.random.default_rng([seed, 2]), 1)[0]
     answers = _own_answers(model, sample.table, z) if sample.task else {}
     flip_rate = exam.flip_rate(z, again, model) if sample.task else None
-    return Views(encoded, exposures, answers, certificate, flip_rate)
+    return Views(encoded, exposures, answers, certificate, flip_rate, notion)
 
 
 def _own_answers(model: Any, table: Table, z: np.ndarray) -> dict[str, np.ndarray]:

@@ -16,6 +16,7 @@ from funck_tf.errors import check_choice
 from funck_tf.evaluation import segments
 from funck_tf.evaluation.fidelity import choose_fidelity_column
 from funck_tf.evaluation.measurements import Key, Results, run_probes
+from funck_tf.evaluation.notions import Notion
 from funck_tf.evaluation.probe_models import PROTOCOLS, Protocol
 from funck_tf.evaluation.probes import Predictions, Representation, classify
 from funck_tf.evaluation.proxies import find_proxies
@@ -40,6 +41,7 @@ class Views(NamedTuple):
     answers: Mapping[str, np.ndarray] = MappingProxyType({})
     certificate: Certificate | None = None
     flip_rate: float | None = None
+    notion: Notion | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class Examination:
             subject=Subject(
                 **subject,
                 released=released,
+                notion=views.notion.words if views.notion else None,
                 rows=self.rows,
                 sensitive=list(schema.sensitive.names),
                 groups=sample.group_names,
@@ -122,7 +125,7 @@ class Examination:
                 protocol=self.protocol,
                 seed=self.seed,
             ),
-            table=figure_table(results, target.compared_classes if target else ()),
+            table=figure_table(results, target.compared_classes if target else (), views.notion),
             groups=group_table(
                 results, sample.s, sample.group_names, target.positive if target else 0
             ),

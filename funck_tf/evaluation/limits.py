@@ -44,9 +44,14 @@ FIGURES = {
     "max_certified_gap": Figure(
         "certified_gap", "Certified gap", "held-out rows and a code or a z with noise"
     ),
+    "min_ratio": Figure("ratio", "Selection ratio", _LABELS, True, hint=""),
     "min_fidelity": Figure(
         "fidelity", "Fidelity", "columns that vary", True, hint="It is an R2, such as 0.6."
     ),
+}
+_GAP_LABELS = {
+    "equal_opportunity": "Gap in true positive rates",
+    "equalized_odds": "Equalised-odds gap",
 }
 
 
@@ -71,6 +76,7 @@ class Limits:
     max_gap: float | None = None
     max_attacker_auc: float | None = None
     max_certified_gap: float | None = None
+    min_ratio: float | None = None
     min_fidelity: float | None = None
     fairness: Fairness = "parity"
 
@@ -101,11 +107,17 @@ class Limits:
 
     def judge(self, *evidence: Evidence) -> "Judgement":
         """Hold each figure to its limit, allowing for noise as its rows require."""
-        checks = [_check(FIGURES[n], limit, e) for e in evidence for n, limit in self.given.items()]
+        checks = [
+            _check(self.figure(n), limit, e) for e in evidence for n, limit in self.given.items()
+        ]
         checks += [
             c for e in evidence if e.source == "audit" and self.given for c in _blind_spots(e)
         ]
         return Judgement(self, {found.source: found for found in evidence}, checks)
+
+    def figure(self, name: str) -> Figure:
+        label = _GAP_LABELS.get(self.fairness) if name == "max_gap" else None
+        return FIGURES[name]._replace(label=label or FIGURES[name].label)
 
 
 class Judgement(NamedTuple):

@@ -60,8 +60,7 @@ def run_probes(
     for name, z in representations.items():
         for probe in PROBES:
             jobs[Key(name, "sensitive", probe)] = partial(classifier, probe, z, s)
-            # Limits are held to the boosted probe of z. On x it would only cost time.
-            if task and probe in task.probes and (name, probe) != ("raw", "boosted"):
+            if task and probe in task.probes:
                 jobs[Key(name, "target", probe)] = partial(task.probe, probe, z, **options)
         if name == "raw":
             continue

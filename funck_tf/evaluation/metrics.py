@@ -44,6 +44,13 @@ def discrimination(predicted: np.ndarray, groups: np.ndarray) -> float:
     return selection_rates(predicted, groups).gap
 
 
+def selection_ratio(rates: np.ndarray) -> float:
+    """The lowest rate over the highest, for the worst class. `rates` is (groups, classes)."""
+    lowest, highest = np.fmin.reduce(rates), np.fmax.reduce(rates)
+    # Where nobody is chosen, nobody is chosen less.
+    return float(np.divide(lowest, highest, out=np.ones(len(highest)), where=highest > 0).min())
+
+
 def error_gap(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> float:
     """The most that two groups differ in error rate."""
     return error_rates(labels, predicted, groups).gap

@@ -30,6 +30,11 @@ _DOUBT_WORTH_TELLING = 0.03
 # Each notion's words for its gap, for its attacker, and for where a group is too small.
 _NOTIONS = {
     "parity": ("a parity gap", "an attacker's AUC", ""),
+    "equal_opportunity": (
+        "a gap in true positive rates",
+        "an attacker's AUC within the positive class",
+        " in the positive class",
+    ),
     "equalized_odds": (
         "an equalised-odds gap",
         "an attacker's AUC within each class",
@@ -137,6 +142,8 @@ def _figures(judgement: Judgement) -> str:
     if "gap" in found.readings:
         parts.append(f"an AUC for the target of {found.value('usefulness'):.3f}")
         parts.append(against(gap, "gap", limits.max_gap))
+    if limits.min_ratio is not None:
+        parts.append(against("a selection ratio", "ratio", limits.min_ratio))
     parts.append(against(attacker, "attacker_auc", limits.max_attacker_auc))
     if limits.min_fidelity or "gap" not in found.readings:
         least = f" (at least {limits.min_fidelity:g})" if limits.min_fidelity else ""

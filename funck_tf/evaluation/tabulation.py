@@ -9,6 +9,7 @@ from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.intervals import auc_limits, pooled_intervals, rate_limits
 from funck_tf.evaluation.measurements import Key, Results
+from funck_tf.evaluation.notions import Notion
 from funck_tf.evaluation.probes import Predictions, fold_medians
 from funck_tf.evaluation.treatment import positive_rates, treatment_figures, true_rates
 
@@ -16,7 +17,7 @@ _METRICS = {"sensitive": ("auc", "balanced_accuracy", "accuracy"), "features": (
 _ESTIMATE = ["value", "low", "high"]
 
 
-def figure_table(results: Results, classes: Sequence[int]) -> pd.DataFrame:
+def figure_table(results: Results, classes: Sequence[int], notion: Notion | None) -> pd.DataFrame:
     """One row a figure: pooled over folds with its interval, and as the median of folds."""
     records = []
     for key, found in results.items():
@@ -26,8 +27,9 @@ def figure_table(results: Results, classes: Sequence[int]) -> pd.DataFrame:
             low, high = limits.get(metric, (np.nan, np.nan))
             records.append((*key, metric, pooled[metric], low, high, medians[metric]))
         if key.task == "target" and isinstance(found, Predictions):
-            figures = treatment_figures(found, classes).items()
-            records += [(*key, metric, *estimate, np.nan) for metric, estimate in figures]
+            figures = treatment_figures(found, classes)
+            figures |= {"notion_gap": notion.gap(found)} if notion else {}
+            records += [(*key, metric, *estimate, np.nan) for metric, estimate in figures.items()]
     return pd.DataFrame(records, columns=[*Key._fields, "metric", *_ESTIMATE, "fold_median"])
 
 

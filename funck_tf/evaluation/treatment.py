@@ -6,7 +6,7 @@ import numpy as np
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics
-from funck_tf.evaluation.intervals import gap_interval
+from funck_tf.evaluation.intervals import gap_interval, rate_limits
 from funck_tf.evaluation.metrics import Rates
 from funck_tf.evaluation.probes import Predictions
 
@@ -20,13 +20,14 @@ def treatment_figures(found: Predictions, classes: Sequence[int]) -> dict[str, F
     for name, truly in (("tpr_gap", True), ("fpr_gap", False)):
         rates = positive_rates(found, classes, truly=truly)
         figures[name] = (rates.gap, *gap_interval(rates))
-    chosen = positive_rates(found, classes).values
-    lowest, highest = np.fmin.reduce(chosen), np.fmax.reduce(chosen)
-    # Where nobody is chosen, nobody is chosen less.
-    ratio = np.divide(lowest, highest, out=np.ones(len(classes)), where=highest > 0).min()
+    chosen = positive_rates(found, classes)
+    ratio, (low, high) = metrics.selection_ratio(chosen.values), rate_limits(chosen)
+    # Each rate at one end of its own interval, which errs on the wide side.
+    least = metrics.selection_ratio(np.array([np.fmin.reduce(low), np.fmax.reduce(high)]))
+    most = (np.fmin.reduce(high) / np.maximum(np.fmax.reduce(low), 1e-12)).min().clip(ratio, 1)
     gap, margin, share = max(_worst_cut(found.probabilities[:, c], found.groups) for c in classes)
     return figures | {
-        "selection_ratio": (ratio, np.nan, np.nan),
+        "selection_ratio": (ratio, least, most),
         "worst_threshold_gap": (gap, max(gap - margin, 0), min(gap + margin, 1)),
         "worst_threshold_share": (share, np.nan, np.nan),
     }

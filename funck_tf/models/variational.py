@@ -175,7 +175,7 @@ class VariationalModel(InvariantModel):
             )
         if needs_labels and "prediction" not in weights:
             raise FunckError(
-                f"Equalised odds compares groups within each class, and this {method} reads no "
+                f"That fairness compares groups within each class, and this {method} reads no "
                 'labels. Use fairness="parity", or a method with beta above 0.'
             )
 

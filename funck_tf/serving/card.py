@@ -7,7 +7,7 @@ import jinja2
 
 from funck_tf.data.columns import Numeric
 from funck_tf.data.sensitive import SensitiveColumn
-from funck_tf.evaluation.limits import FIGURES, Check
+from funck_tf.evaluation.limits import FIGURES, Check, Limits
 from funck_tf.evaluation.report import markdown
 from funck_tf.evaluation.report.findings import all_findings
 from funck_tf.evaluation.report.report import Report
@@ -37,12 +37,14 @@ def write_card(
         lstrip_blocks=True,
     )
     environment.filters.update(code=markdown.code, text=markdown.text)
+    limits = Limits(fairness=model.options.fairness)
     card = environment.get_template("model_card.md.jinja").render(
         model=model,
         manifest=manifest,
         holds={name: _holds(column) for name, column in columns_by_name(model.schema).items()},
         report=report,
-        figures=FIGURES.values(),
+        figures=map(limits.figure, FIGURES),
+        evidence=report and report.judged(limits).evidence["audit"],
         checks=checks,
         findings=all_findings(report) if report else {},
     )

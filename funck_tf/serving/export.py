@@ -33,6 +33,7 @@ def export_saved_model(
     max_gap: float | None = None,
     max_attacker_auc: float | None = None,
     max_certified_gap: float | None = None,
+    min_ratio: float | None = None,
     no_worse: bool = False,
     posterior: bool = False,
     id_column: str | None = None,
@@ -45,8 +46,9 @@ def export_saved_model(
         report: an audit of this model, in place of `data`.
         training_data: the rows that the audit's attackers learn from, and whose histograms are
             stored for `check_drift`. Without them, those of `data` are stored.
-        min_accuracy, max_gap, max_attacker_auc, max_certified_gap: limits on the audit. The gap is
-            the widest of the linear and boosted probes, and the AUC is the worst group's.
+        min_accuracy, max_gap, max_attacker_auc, max_certified_gap, min_ratio: limits on the audit.
+            Gaps are those of the model's own notion of fairness, by the worse of the linear and
+            boosted probes, and the AUC is the worst group's.
         no_worse: refuse a model that does clearly worse on `data` than the latest version.
         posterior: also serve the mean, which reveals far more about s than a draw does.
         id_column, key: serve the draws of `model.encode(id_column=, key=)`, not fresh ones. The
@@ -57,13 +59,15 @@ def export_saved_model(
             version appears after any error.
     """
     base = versions.base_path(base_dir)
+    check_model_and_report(model, report)
     limits = Limits(
         min_accuracy=min_accuracy,
         max_gap=max_gap,
         max_attacker_auc=max_attacker_auc,
         max_certified_gap=max_certified_gap,
+        min_ratio=min_ratio,
+        fairness=model.options.fairness,
     )
-    check_model_and_report(model, report)
     _check_model(model, id_column, key)
     _check_evidence(data, report, limits, no_worse)
     table = None if data is None else model.schema.table(data)

@@ -33,28 +33,36 @@ def fit_codebook(
     """The heads are cross-fitted, so it needs no validation rows."""
     model.compile(keras.optimizers.Adam(learning_rate))
     model.fit(data, epochs=epochs, batch_size=batch_size, callbacks=list(callbacks), verbose=0)
-    options, (solver, own) = model.options, model.solved
+    options, (solver, own, own_limit) = model.options, model.solved
     limits = Limits(
         max_gap=options.max_gap,
         max_attacker_auc=options.max_attacker_auc,
+        min_ratio=options.min_ratio,
         fairness=options.fairness,
     )
-    solutions = {options.distance_limit: own}
+    solutions = {own_limit: own}
     for limit in set(_FRONTIER) - set(solutions):
         solutions[limit] = solver.solve(limit, len(own.shares), own.utility)
     table = model.schema.table(data)
-    rows = Cohort(model.target.codes(table), model.preprocessing.read_groups(table), model.strata)
-    judged = {limit: limits.judge(*_evidence(solver, s, rows)) for limit, s in solutions.items()}
+    rows = Cohort(
+        model.target.codes(table), model.preprocessing.read_groups(table), model.comparisons.strata
+    )
+    classes = model.target.compared_classes
+    judged = {
+        limit: limits.judge(*_evidence(solver, s, rows, classes)) for limit, s in solutions.items()
+    }
     candidates = pd.DataFrame(
         {"max_gap": limit, "codes": int((solution.shares > 0).sum())}
         | outcomes.table_row(judged[limit])
         | {"chosen": solution is own}
         for limit, solution in sorted(solutions.items())
     )
-    return SearchResult.of(model, judged[options.distance_limit], [], candidates)
+    return SearchResult.of(model, judged[own_limit], [], candidates)
 
 
-def _evidence(solver: Solver, solution: Solution, rows: Cohort) -> tuple[Evidence, Evidence]:
+def _evidence(
+    solver: Solver, solution: Solution, rows: Cohort, classes: list[int]
+) -> tuple[Evidence, Evidence]:
     """From the codes that the training rows get by heads that never saw them."""
     codes = solution.codes[(solver.signals @ solution.tariff).argmax(axis=1)]
     by_class = solution.differences @ decisions_of(solution.centres)
@@ -62,6 +70,7 @@ def _evidence(solver: Solver, solution: Solution, rows: Cohort) -> tuple[Evidenc
     leaks = {
         # The solver's estimate also counts the rows of unknown group.
         "gap": [Readings(np.abs(first - second).max(axis=1), solver.balance.errors)],
+        "ratio": [Readings.single(metrics.selection_ratio(solution.rates[:, classes]))],
         "attacker_auc": [rows.attacker_aucs(_attack(codes, rows))],
     }
     labels, chances = rows.labels, solution.centres[codes]

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckWarning
 from funck_tf.evaluation.examination import Examination, Views
+from funck_tf.evaluation.notions import Notion
 from funck_tf.evaluation.probe_models import Protocol
 from funck_tf.evaluation.probes import Folded, assign_folds
 from funck_tf.evaluation.recipients import Exposure
@@ -67,6 +68,7 @@ def cross_audit(
         {release.name: Folded(draws, folds)},
         exposures,
         flip_rate=flips if exam.sample.task else None,
+        notion=Notion.of(model, exam.sample),
     )
     report = exam.report(views, held_out=True, model=model.describe(), attacker_rows=len(others))
     pooled = release.certify(release.pooled(moments[0], moments[1], folds), s, seed=exam.seed)

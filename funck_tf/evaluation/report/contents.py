@@ -28,6 +28,8 @@ class Subject:
     # How many rows of the input training had seen, and how many the attackers learnt from.
     seen_rows: int = 0
     attacker_rows: int = 0
+    # Where the model was asked to make groups match, in words, unless that is just overall.
+    notion: str | None = None
 
     @property
     def covered(self) -> str:

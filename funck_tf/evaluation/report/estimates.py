@@ -12,6 +12,11 @@ from funck_tf.options import Fairness
 from funck_tf.probe_names import PROBES, RECIPIENTS
 
 _TREATMENT = ("tpr_gap", "fpr_gap", "selection_ratio", "worst_threshold_gap")
+_GAPS = {
+    "parity": "discrimination",
+    "equal_opportunity": "tpr_gap",
+    "equalized_odds": "equalized_odds",
+}
 _ERRORS_IN_REACH = 1.96
 
 
@@ -91,18 +96,20 @@ class Estimates:
         return values | {"parity_gap_bound": bound, "flip_rate": flips}
 
     def evidence(self, fairness: Fairness = "parity") -> Evidence:
-        """The figures that limits are on. Attackers are scored across classes, as parity asks."""
-        is_parity, report, sizes = fairness == "parity", self.report, self.group_sizes()
-        gaps = self._select(
-            report.table, "target", "discrimination" if is_parity else fairness, None
-        )
+        """The figures that limits are on. Attackers are always scored on all rows together."""
+        report, sizes = self.report, self.group_sizes()
+        metric = "notion_gap" if report.subject.notion else _GAPS[fairness]
+        gaps = self._select(report.table, "target", metric, None)
         attacks = self._select(report.groups, "sensitive", "auc", None)
+        widest = _largest(gaps[gaps["probe"].isin(["linear", "boosted"])])
+        certified = report.certificate.bound_for(fairness) if report.certificate else None
         r2 = self.linear("r2", task="features").value
         readings = {
             "accuracy": self.linear("accuracy").readings,
-            "gap": _largest(gaps[gaps["probe"].isin(["linear", "boosted"])]).readings,
-            "attacker_auc": _largest(attacks if is_parity else attacks[:0]).readings,
-            "certified_gap": Readings.single(self.headline()["parity_gap_bound"]),
+            "gap": widest.readings,
+            "attacker_auc": _largest(attacks).readings,
+            "certified_gap": Readings.single(np.nan if certified is None else certified),
+            "ratio": self.linear("selection_ratio").readings,
             # No standard error of an R2 is much above this.
             "fidelity": Readings.single(r2, sum(sizes.values()) ** -0.5),
         }

@@ -16,6 +16,7 @@ from funck_tf.evaluation.report.wording import (
     decimal,
     percent,
     points,
+    rounded_up,
 )
 
 SYNTHETIC = "Synthetic data: these figures say nothing about real people."
@@ -61,6 +62,7 @@ def all_findings(report: Contents) -> dict[str, Finding]:
         else None,
         "leakage": _leakage(figures),
         "usefulness": _usefulness(figures),
+        "notion": _notion(figures) if report.subject.notion else None,
         "parity": _parity(figures) if has_target else None,
         "errors": burden.errors(figures) if has_target else None,
         "segments": burden.segments(figures),
@@ -143,6 +145,13 @@ def _usefulness(figures: Estimates) -> Finding:
     if verdict == "kept" and best.value - guess.value < (raw.value - guess.value) / 2:
         caveats.append("More than half of the lead over guessing is gone.")
         tone = "mixed"
+    if (raw_best := figures.largest("target", "accuracy", of="raw")).low > max(
+        raw.value, best.value
+    ):
+        caveats.append(
+            f"{_named(raw_best)} gets {percent(raw_best.value)} from the original columns, so the "
+            "full cost is higher."
+        )
     if flips := figures.report.flip_rate:
         caveats.append(
             f"The noise changes {percent(flips)} of decisions from one call to the next."
@@ -185,6 +194,20 @@ def _parity(figures: Estimates) -> Finding:
     detail = "" if math.isnan(worst) else detail
     tone = "mixed" if caveats and tone == "good" else tone
     return Finding(tone, title, evidence, tuple(caveats), detail)
+
+
+def _notion(figures: Estimates) -> Finding:
+    """The other findings on gaps then show what this one costs."""
+    tone, title = _PARITY[grading.parity(figures, "notion_gap")]
+    now, raw = figures.linear("notion_gap"), figures.linear("notion_gap", of="raw")
+    evidence = (
+        f"The model was asked to make groups match {figures.report.subject.notion}. There the "
+        f"widest gap is {points(now.value)} ({decimal(100 * now.low, 1)} to "
+        f"{decimal(100 * now.high, 1)}), against {points(raw.value)} on the original columns."
+    )
+    if (certificate := figures.report.certificate) and certificate.notion_bound is not None:
+        evidence += f" The certified bound there is {points(rounded_up(certificate.notion_bound))}."
+    return Finding(tone, f"Where asked: {title[0].lower()}{title[1:]}", evidence)
 
 
 def _beside_the_gap(figures: Estimates) -> str:

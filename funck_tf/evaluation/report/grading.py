@@ -63,8 +63,8 @@ def usefulness(figures: Estimates) -> Usefulness:
     return "kept" if figures.largest("target", "accuracy").low > guess.value else "ranks_only"
 
 
-def parity(figures: Estimates) -> Parity:
-    now, raw = figures.linear("discrimination"), figures.linear("discrimination", of="raw")
+def parity(figures: Estimates, metric: str = "discrimination") -> Parity:
+    now, raw = figures.linear(metric), figures.linear(metric, of="raw")
     if now.value <= SMALL_GAP and now.high <= 2 * SMALL_GAP:
         return "small"
     if not now.low > 0 or now.high - now.low > WIDEST_TELLING_INTERVAL:

@@ -24,6 +24,7 @@ _METRIC_NAMES = {
     "fpr_gap": "Gap in false positives",
     "selection_ratio": "Selection ratio",
     "worst_threshold_gap": "Gap at the worst cut-off",
+    "notion_gap": "Gap where asked",
     "mae": "Mean absolute error",
     "r2": "R²",
 }

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from funck_tf.data.matching import UNKNOWN
 from funck_tf.models.codebook.utilities import decisions_of
 
 # The slack is at least this many standard errors: less can't be told from none.
@@ -21,13 +20,14 @@ class Balance:
 
     Attributes:
         chances: P(cell | x) for each row, from a head that wasn't trained on it.
-        cells: each row's true cell, or UNKNOWN.
+        observed: a mask of each row's true cells, and `known` one of the rows where they are.
         weights: they sum to 1.
         variance: that of one row's decision, which sets the sampling noise of a gap.
     """
 
     chances: np.ndarray
-    cells: np.ndarray
+    observed: np.ndarray
+    known: np.ndarray
     weights: np.ndarray
     group_count: int
     variance: float
@@ -35,10 +35,7 @@ class Balance:
     @cached_property
     def sizes(self) -> np.ndarray:
         """The effective number of rows known to be in each cell."""
-        known, count = self.cells != UNKNOWN, self.chances.shape[1]
-        first, second = (
-            np.bincount(self.cells[known], self.weights[known] ** n, count) for n in (1, 2)
-        )
+        first, second = self.weights @ self.observed, self.weights**2 @ self.observed
         return first**2 / np.maximum(second, _TINY**2)
 
     @cached_property
@@ -120,9 +117,8 @@ class Balance:
     @cached_property
     def _missed(self) -> np.ndarray:
         """The head's error on each row of known cell, scaled to stand for all rows."""
-        known = self.cells != UNKNOWN
-        observed = self.cells[:, None] == np.arange(self.chances.shape[1])
-        return (observed - self.chances) * known[:, None] / max(self.weights[known].sum(), _TINY)
+        share = max(self.weights[self.known].sum(), _TINY)
+        return (self.observed - self.chances) * self.known[:, None] / share
 
     @cached_property
     def _missed_variance(self) -> np.ndarray:

@@ -8,21 +8,29 @@ from funck_tf.layers.distributions import tfd
 from funck_tf.layers.embeddings import NumberEmbedding
 from funck_tf.layers.folded import FoldedClassifier
 from funck_tf.layers.layout import FeatureLayout
+from funck_tf.models.codebook.comparisons import Comparisons
 from funck_tf.models.codebook.solver import UNUSED, Solution
+from funck_tf.options import CodebookOptions
 
 
 class CodeEncoder(keras.layers.Layer):
     """Two heads, and the tariff that turns their probabilities into one of `codes` codes."""
 
     def __init__(
-        self, layout: FeatureLayout, classes: int, cells: int, codes: int, units: int, seed: int
+        self,
+        layout: FeatureLayout,
+        comparisons: Comparisons,
+        classes: int,
+        options: CodebookOptions,
     ) -> None:
         super().__init__(name="encoder", autocast=False)
+        codes, (units,), seed = options.code_counts(classes)[-1], options.hidden_units, options.seed
+        self.comparisons, cells = comparisons, comparisons.head_width
         self.embedding = NumberEmbedding.sized_for(layout, name="embedding")
         width = layout.input_width + self.embedding.steps
         self.class_head = FoldedClassifier(width, units, classes, seed=seed, name="class_head")
         self.cell_head = FoldedClassifier(width, units, cells, seed=seed, name="cell_head")
-        shape = (classes + cells + 1, codes)
+        shape = (classes + len(comparisons.names) + 1, codes)
         self.tariff = self.add_weight(shape, "zeros", "float64", trainable=False, name="tariff")
         # For each column of the tariff, its code and that code's centre.
         self.codes = self.add_weight((codes,), "zeros", "int32", trainable=False, name="codes")
@@ -45,7 +53,8 @@ class CodeEncoder(keras.layers.Layer):
         to another code. In float64 that takes a tie to 15 digits.
         """
         x = self.embedding.call(tf.cast(x, tf.float64))
-        parts = [self.class_head.chances(x), self.cell_head.chances(x), tf.ones_like(x[:, :1])]
+        cells = self.comparisons.spread(self.cell_head.chances(x), x)
+        parts = [self.class_head.chances(x), cells, tf.ones_like(x[:, :1])]
         return tfd.Categorical(tf.concat(parts, axis=1) @ self.tariff)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:

@@ -19,6 +19,7 @@ from funck_tf.layers.folded import fold_of
 from funck_tf.layers.noise import Noise, derive_seed
 from funck_tf.models.base import InvariantModel, Reader
 from funck_tf.models.codebook.balance import Balance
+from funck_tf.models.codebook.comparisons import Comparisons
 from funck_tf.models.codebook.description import described
 from funck_tf.models.codebook.encoder import CodeEncoder
 from funck_tf.models.codebook.keeper import BestHeads
@@ -52,8 +53,8 @@ class Codebook(InvariantModel):
     decides_in_training = False
     options: CodebookOptions
     encoder: CodeEncoder
-    # The last problem that this object solved. Files hold only what serves.
-    solved: tuple[Solver, Solution]
+    # This object's last problem, solution and limit. Files hold only what serves.
+    solved: tuple[Solver, Solution, float]
 
     def __init__(
         self, schema: Schema, *, name: str | None = None, trainable: bool = True, **settings: Any
@@ -63,15 +64,9 @@ class Codebook(InvariantModel):
         super().__init__(schema, options, weights, name=name, trainable=trainable, keeps_rows=True)
         assert schema.target is not None
         self.target = schema.target
-        self.strata = schema.sensitive.strata(options.fairness, self.target)
-        self.encoder = CodeEncoder(
-            self.preprocessing.layout,
-            self.target.width,
-            self.strata.count * self.strata.group_count,
-            options.code_counts(self.target.width)[-1],
-            options.hidden_units[0],
-            options.seed,
-        )
+        layout = self.preprocessing.layout
+        self.comparisons = Comparisons(schema, layout, options)
+        self.encoder = CodeEncoder(layout, self.comparisons, self.target.width, options)
         # A centre is already each class's probability.
         self.predictor = keras.layers.Identity(name="predictor")
         self.predictor.build((None, self.latent_dim))
@@ -107,10 +102,8 @@ class Codebook(InvariantModel):
         def among(codes: tf.Tensor, choices: np.ndarray) -> tf.Tensor:
             return (codes[:, None] == choices.astype(np.int32)) | (codes[:, None] == UNKNOWN)
 
-        by_label = self.strata.by_label
-        strata, groups = np.divmod(
-            np.arange(self.encoder.cell_head.classes), self.strata.group_count
-        )
+        by_label, group_count = self.comparisons.head.by_label, self.comparisons.head.group_count
+        strata, groups = np.divmod(np.arange(self.comparisons.head_width), group_count)
         in_stratum = among(tf.gather(by_label, batch.label % len(by_label)), strata)
         return among(batch.label, np.arange(self.target.width)), in_stratum & among(
             batch.group, groups
@@ -118,7 +111,7 @@ class Codebook(InvariantModel):
 
     def _adapt(self, rows: Batch) -> None:
         encoder, layout = self.encoder, self.preprocessing.layout
-        cells = self.strata.cells(rows.label, rows.group)
+        cells = self.comparisons.head.cells(rows.label, rows.group)
         for head, codes in ((encoder.class_head, rows.label), (encoder.cell_head, cells)):
             head.adapt(np.bincount(codes[codes != UNKNOWN], minlength=head.classes))
         some = rows.take(encoder.embedding.sample_of(len(rows.label), layout))
@@ -126,7 +119,7 @@ class Codebook(InvariantModel):
         encoder.embedding.adapt(numbers.numpy(), [some.label, some.group])
 
     def _require_two_groups(self, rows: Batch) -> None:
-        cells = self.strata.cells(rows.label, rows.group)
+        cells = self.comparisons.strata.cells(rows.label, rows.group)
         if len(np.unique(rows.group[cells != UNKNOWN])) < 2:
             raise FunckError(
                 f"A Codebook makes groups of {listed(self.schema.sensitive.names)} alike, and "
@@ -147,7 +140,7 @@ class Codebook(InvariantModel):
         rows = streams.all_rows(self.feeder, data, None, sample_weight)
         self._require_two_groups(rows)
         if max_gap is not None:
-            self.options = replace(self.options, max_gap=max_gap)
+            self.options = replace(self.options, max_gap=max_gap, min_ratio=None)
         self.memory.note_seen(Trace(rows))
         self._solve(rows)
 
@@ -155,24 +148,28 @@ class Codebook(InvariantModel):
         """The problem that these training rows pose, by heads that weren't trained on each."""
         head = self.encoder.class_head
         head.shift.assign(np.zeros(head.classes))
-        kept, chances = unseen_chances(self.encoder, self.preprocessing, rows)
+        kept, chances, observed = unseen_chances(self.encoder, self.preprocessing, rows)
         if (shift := class_shift(kept, rows.label)) is not None:
             head.shift.assign(np.log(shift))
             kept = unseen_chances(self.encoder, self.preprocessing, rows)[0]
         weights = rows.weight / rows.weight.sum(dtype=float)
-        cells, rate = self.strata.cells(rows.label, rows.group), (weights @ kept).max()
+        known = self.comparisons.head.cells(rows.label, rows.group) != UNKNOWN
+        rate, groups = (weights @ kept).max(), self.schema.sensitive.group_count
         variance = max(rate * (1 - rate), _LEAST_VARIANCE)
-        balance = Balance(chances, cells, weights, self.strata.group_count, variance)
+        balance = Balance(chances, observed, known, weights, groups, variance)
         return Solver(kept, balance, derive_seed(self.options.seed, "codes"))
 
     def _solve(self, rows: Batch) -> None:
         solver, limit = self._solver_for(rows), self.options.distance_limit
-        solution = solver.best(limit, self.options.code_counts(self.target.width))
+        counts, ratio = self.options.code_counts(self.target.width), self.options.min_ratio
+        if ratio is not None:
+            limit = min(limit, solver.gap_for(ratio, counts[-1], self.target.compared_classes))
+        solution = solver.best(limit, counts)
         self.encoder.adopt(solution, self.target.positive)
         self.solved_at.assign(self.steps_taken)
         # Keras would take the tuple apart, looking for layers.
-        object.__setattr__(self, "solved", (solver, solution))
-        notify_of_doubts(self.schema, solver.balance, solution, limit)
+        object.__setattr__(self, "solved", (solver, solution, limit))
+        notify_of_doubts(self.comparisons.names, solver.balance, solution, limit)
 
     # Using a solved model.
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from funck_tf.data.messages import listed, notify
-from funck_tf.data.schema import Schema
 from funck_tf.models.codebook.balance import Balance
 from funck_tf.models.codebook.solver import Solution
 
@@ -12,8 +11,8 @@ _NOISE_WORTH_TELLING = 0.01
 _CLEAR_EXCESS = 2
 
 
-def notify_of_doubts(schema: Schema, balance: Balance, solution: Solution, limit: float) -> None:
-    names = np.resize(schema.sensitive.group_names, len(balance.sizes))
+def notify_of_doubts(cells: list[str], balance: Balance, solution: Solution, limit: float) -> None:
+    names = np.array(cells)
     noise = np.sqrt(balance.variance / np.maximum(balance.sizes, 1))
     if len(small := np.flatnonzero(noise > max(limit, _NOISE_WORTH_TELLING))):
         notify(
@@ -24,7 +23,7 @@ def notify_of_doubts(schema: Schema, balance: Balance, solution: Solution, limit
         )
     distances = balance.distances(solution.differences)
     if len(distances) and (excess := (distances - limit) / balance.errors).max() > _CLEAR_EXCESS:
-        pair = [names[cells[excess.argmax()]] for cells in balance.pairs]
+        pair = [names[side[excess.argmax()]] for side in balance.pairs]
         notify(
             f"The codes of {listed(pair)} still differ by about {distances[excess.argmax()]:.2f}, "
             f"and the limit is {limit:.2g}. Audit the model before you use it."

@@ -19,18 +19,28 @@ _LEAST_SHARE = 0.01
 
 def unseen_chances(
     encoder: CodeEncoder, preprocessing: Preprocessing, rows: Batch
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's class and cell probabilities, by the fold that left it out if others saw it."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's class and cell probabilities, by the fold that left it out if others saw it.
+
+    The third array is a mask of its true cells.
+    """
     hashes = row_hashes(rows.numbers, rows.codes)
     blocks, sizes = np.unique(hashes, return_inverse=True, return_counts=True)[1:]
     folds = np.where(sizes[blocks] < _BLOCK_ROWS, fold_of(rows.position), UNKNOWN)
     by_class, by_cell = (np.where(c == UNKNOWN, c, folds) for c in (rows.label, rows.group))
-    classes, cells = [], []
+    comparisons, classes, cells, observed = encoder.comparisons, [], [], []
+    true_cells = comparisons.head.cells(rows.label, rows.group)
     for own, numbers in dense_parts(rows.numbers, encoder.class_head.hidden.shape[0]):
         x = encoder.embedding.call(preprocessing.expand(numbers, rows.codes[own]))
         classes.append(encoder.class_head.chances(x, by_class[own]))
-        cells.append(encoder.cell_head.chances(x, by_cell[own]))
-    return np.concatenate(classes, dtype=float), np.concatenate(cells, dtype=float)
+        cells.append(comparisons.spread(encoder.cell_head.chances(x, by_cell[own]), x))
+        truth = true_cells[own, None] == np.arange(comparisons.head_width)
+        observed.append(comparisons.spread(truth, x) > 0)
+    return (
+        np.concatenate(classes, dtype=float),
+        np.concatenate(cells, dtype=float),
+        np.concatenate(observed),
+    )
 
 
 def class_shift(kept: np.ndarray, labels: np.ndarray) -> np.ndarray | None:

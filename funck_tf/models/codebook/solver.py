@@ -17,7 +17,13 @@ from threadpoolctl import threadpool_limits
 
 from funck_tf.models.codebook.balance import Balance
 from funck_tf.models.codebook.dual import Dual
-from funck_tf.models.codebook.utilities import LogLoss, SquaredError, Utility, accuracy_and_auc
+from funck_tf.models.codebook.utilities import (
+    LogLoss,
+    SquaredError,
+    Utility,
+    accuracy_and_auc,
+    decisions_of,
+)
 
 # The offset of a code that no row may take.
 UNUSED = -1e30
@@ -34,9 +40,12 @@ _LEAST_RIDGE = 5
 _AIM = 0.98
 # The share of that gain that an excess of one standard error costs, for each that it had at first.
 _EXCESS_COST = 0.03
+# A pair whose standard error is above this and the limit must not cost all the others their codes.
+_BLURRED = 0.04
 # Fewer codes have a tighter certificate, so they win unless more score this much better.
 _WORTH_MORE_CODES = 0.004
 _MERGERS_TRIED = 28
+_RATIO_ROUNDS = 3
 
 
 class Solution(NamedTuple):
@@ -58,6 +67,11 @@ class Solution(NamedTuple):
     @property
     def gain(self) -> float:
         return self.utility.gain(self.centres, self.shares)
+
+    @property
+    def rates(self) -> np.ndarray:
+        """How often each cell gets each decision, if the one stratum is all rows."""
+        return (self.shares + self.differences) @ decisions_of(self.centres)
 
     def merged(self, kept: int, dropped: int) -> "Solution":
         into = np.where(np.arange(len(self.shares)) == dropped, kept, np.arange(len(self.shares)))
@@ -88,6 +102,15 @@ class Solver:
         size = np.argmax(scores.max(axis=1) >= scores.max() - _WORTH_MORE_CODES)
         return found[2 * size + scores[size].argmax()]
 
+    def gap_for(self, ratio: float, count: int, classes: list[int]) -> float:
+        """The limit at which the groups' rates of deciding each of `classes` have this ratio."""
+        limit = 0.0
+        # The highest rate moves a little with the limit.
+        for _ in range(_RATIO_ROUNDS):
+            highest = self.solve(limit, count, SquaredError()).rates[:, classes].max(axis=0)
+            limit = (1 - ratio) * float(highest[highest > 0].min(initial=1))
+        return limit
+
     def solve(self, limit: float, count: int, utility: Utility) -> Solution:
         """The round with the best utility, once it has paid for any excess over the slack.
 
@@ -102,7 +125,8 @@ class Solver:
         def excess(differences: np.ndarray) -> np.ndarray:
             return (balance.distances(differences) - balance.slack(limit)).clip(0) / balance.errors
 
-        clarity = np.maximum(excess(rounds[0].differences), 1)
+        is_sharp = balance.errors <= max(limit, _BLURRED)
+        clarity = np.maximum(excess(rounds[0].differences) * is_sharp, 1)
 
         def cost(differences: np.ndarray) -> np.ndarray:
             return _EXCESS_COST * (clarity * excess(differences)).max(axis=-1, initial=0)

@@ -50,7 +50,9 @@ class SearchResult:
     ) -> "SearchResult":
         """It warns of any outcome but "met"."""
         summary = outcomes.summary(best, among, model.schema.sensitive.group_names, notes)
-        limits = best.limits.search_keywords | {"fairness": best.limits.fairness}
+        limits = (
+            best.limits.search_keywords | best.limits.given | {"fairness": best.limits.fairness}
+        )
         if (outcome := outcomes.outcome(best)) != "met":
             notify(f"{SEARCH_OUTCOMES[outcome][1]}. {summary}")
         return cls(model, outcome, summary, limits, table)

@@ -9,6 +9,7 @@ import tensorflow as tf
 import funck_tf as funck
 from funck_tf.evaluation import metrics
 from funck_tf.layers.folded import FoldedClassifier
+from funck_tf.training.coding import fit_codebook
 
 pytestmark = pytest.mark.xdist_group("codebook")
 
@@ -138,6 +139,9 @@ def test_a_head_logs_the_fold_that_never_saw_a_row_and_trains_the_others():
     ("settings", "message"),
     [
         ({"max_gap": 2}, "0.02 means 2 in 100"),
+        ({"within": "sex"}, "'sex' is no feature"),
+        ({"within": "age"}, "age=categorical"),
+        ({"min_ratio": 0.8, "max_gap": 0.1}, "in place of max_gap"),
         ({"codes": 1}, "from 2 to"),
         ({"latent_dim": 4}, "no setting 'latent_dim'"),
         ({"hidden_units": (8, 8)}, "one ReLU layer"),
@@ -157,3 +161,49 @@ def test_an_untrained_model_or_a_single_group_is_refused(synthetic):
     model.compile("adam")
     with pytest.raises(funck.FunckError, match="fewer than two"):
         model.fit(train[train.sex == "male"])
+
+
+def married_or_not(rows, seed):
+    """Only the married succeed, and most of them are men."""
+    rng = np.random.default_rng(seed)
+    is_man, skill = rng.random(rows) < 0.5, rng.normal(size=rows)
+    wed = rng.random(rows) < np.where(is_man, 0.7, 0.3)
+    y = skill + 1.5 * wed + 0.5 * is_man + rng.normal(0, 0.5, rows) > 1.2
+    proxy = 3 * is_man + rng.normal(size=rows)
+    return pd.DataFrame({"skill": skill, "proxy": proxy, "wed": wed * 1, "s": is_man, "y": y})
+
+
+@pytest.mark.parametrize(
+    ("notion", "figure"),
+    [
+        ({"within": "Wed", "max_gap": 0.03}, "within"),
+        ({"fairness": "equal_opportunity", "max_gap": 0.03}, "opportunity"),
+        ({"min_ratio": 0.8}, "ratio"),
+    ],
+)
+def test_each_notion_holds_on_new_rows_and_is_what_the_audit_judges(notion, figure, two_folds):
+    train, test = married_or_not(12_000, 0), married_or_not(30_000, 1)
+    schema = funck.Schema.infer(train, target="y", sensitive="s")
+    result = fit_codebook(funck.Codebook(schema, **notion), train, epochs=12, learning_rate=0.003)
+    chosen = test.assign(chosen=result.model.predict_proba(test).argmax(axis=1))
+    assert (chosen.chosen == test.y).mean() > 0.72
+
+    def rates(rows):
+        return rows.groupby("s").chosen.mean()
+
+    gaps = {
+        "within": max(
+            np.ptp(rates(own)) for own in (chosen, *(p for _, p in chosen.groupby("wed")))
+        ),
+        "opportunity": np.ptp(rates(chosen[chosen.y])),
+    }
+    report = result.audit(test[:2_000])
+    assert report.search["outcome"] != "not_met"
+    if figure == "ratio":
+        assert 0.78 < rates(chosen).min() / rates(chosen).max() < 0.88
+        assert "Selection ratio is" in report.search["summary"]
+    else:
+        assert gaps.pop(figure) < 0.045 and "Where asked" in report.to_html()
+        assert report.certificate.notion_bound < 0.25
+    if figure == "opportunity":
+        assert report.headline["parity_gap"] > 0.1
