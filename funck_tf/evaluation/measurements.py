@@ -53,14 +53,17 @@ def run_probes(
     options: dict[str, Any] = {"protocol": protocol, "seed": seed}
     classifier, regressor = partial(classify, **options), partial(regress, **options)
     jobs: dict[Key, Callable[[], Predictions | Reconstruction]] = {}
+    released = next(iter(representations))
     # These take longest, so they start first.
     for attacker in RECIPIENTS if exposures else ():
-        key = Key(next(iter(representations)), "sensitive", attacker)
+        key = Key(released, "sensitive", attacker)
         jobs[key] = partial(attack, attacker, exposures, s, seed)
     for name, z in representations.items():
         for probe in PROBES:
             jobs[Key(name, "sensitive", probe)] = partial(classifier, probe, z, s)
-            if task and probe in task.probes:
+            # Boosting serves the limits on what is released, and shows what x could have given.
+            is_needed = probe != "boosted" or name in (released, "raw")
+            if task and probe in task.probes and is_needed:
                 jobs[Key(name, "target", probe)] = partial(task.probe, probe, z, **options)
         if name == "raw":
             continue

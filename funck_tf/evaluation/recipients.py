@@ -13,15 +13,20 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from funck_tf.data.matching import UNKNOWN
+from funck_tf.evaluation import metrics
 from funck_tf.evaluation.probe_models import FEWEST_ROWS_TO_HOLD_OUT, one_openmp_thread
 from funck_tf.evaluation.probes import Predictions, balance
 from funck_tf.probe_names import Recipient
 
-# The MLP takes this many draws of rows between looks at its held-out loss, in at most 10 epochs.
+# The MLP takes this many draws of rows between looks at its held-out AUC, in at most 10 epochs.
 _ROUND, _MOST_EPOCHS_A_ROUND = 25_000, 10
-_MOST_ROUNDS, _PATIENCE, _LEAST_GAIN = 60, 8, 2e-4
+_MOST_ROUNDS, _LEAST_GAIN = 90, 1e-3
+# Rounds to wait for a gain. In many dimensions, a leak can take long to show at all.
+_PATIENCE_A_DIMENSION, _MOST_PATIENCE = 2, 24
+# The held-out AUC is noisy, and more training usually helps, so a round this near the best counts.
+_NEAR_BEST = 0.01
 # How much of the weights' running mean each round keeps. It stands in for a falling rate.
-_KEPT = 0.7
+_KEPT = 0.85
 _BOOSTED_ROWS, _MOST_DRAWS = 100_000, 8
 
 # So many draws of every row, of shape (draws, rows, dimensions).
@@ -99,14 +104,15 @@ def _fit_mlp(draw: Draw, groups: np.ndarray, rng: np.random.Generator) -> Any:
     )
     epochs = int(np.clip(round(_ROUND / len(rows)), 1, _MOST_EPOCHS_A_ROUND))
     model = MLPClassifier(
-        (128, 64),
+        (128, 96),
         learning_rate_init=0.004,
         batch_size=min(512, -(-epochs * len(rows) // 8)),
         # An integer would give every round the same order.
         random_state=np.random.RandomState(rng.integers(2**31)),
     )
     mean = best = None
-    lowest, best_round = np.inf, 0
+    highest, best_round = -np.inf, 0
+    patience = min(_PATIENCE_A_DIMENSION * held_z.shape[1] + 1, _MOST_PATIENCE)
     for done in range(_MOST_ROUNDS):
         z = np.concatenate(draw(rng, epochs)[:, rows])
         model.partial_fit(z, np.tile(groups[rows], epochs), classes=np.unique(groups))
@@ -115,9 +121,11 @@ def _fit_mlp(draw: Draw, groups: np.ndarray, rng: np.random.Generator) -> Any:
         pairs = zip(mean.coefs_ + mean.intercepts_, model.coefs_ + model.intercepts_, strict=True)
         for old, new in pairs:
             old += (1 - kept) * (new - old)
-        chances = mean.predict_proba(held_z)[np.arange(len(held_z)), held_groups]
-        if (loss := -np.log(chances + 1e-7).mean()) < lowest - _LEAST_GAIN:
-            best, lowest, best_round = deepcopy(mean), loss, done
-        elif done - best_round >= _PATIENCE:
+        auc = np.nan_to_num(metrics.auc(held_groups, mean.predict_proba(held_z)))
+        if auc > highest + _LEAST_GAIN:
+            highest, best_round = auc, done
+        if auc > highest - _NEAR_BEST:
+            best = deepcopy(mean)
+        if done - best_round >= patience:
             break
     return best
