@@ -2,19 +2,22 @@ PYTHON ?= python3
 # TFX pins older libraries, so it needs an environment of its own.
 TFX_PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install --no-compile
+# Checks run side by side, and run their many small programs too briefly for XLA's tuning to pay.
+QUICKLY := OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 \
+    XLA_FLAGS='--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes'
 # The dev install leaves bytecode to the first import, which saves a minute only if it is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint notebooks install tfx clean
+.PHONY: demo test lint notebooks releases install tfx clean
 
 demo: .venv/installed
 	@$(BIN)/funck demo
 
 install: .venv/installed
 
-# Tests run side by side, so each keeps to one thread.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4
+	$(QUICKLY) $(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -26,8 +29,13 @@ notebooks: $(patsubst %,runs/%,$(wildcard notebooks/*.ipynb))
 
 runs/notebooks/%.ipynb: notebooks/%.ipynb .venv/installed-dev $(shell find funck_tf -name '*.py')
 	@mkdir -p $(@D)
-	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_CPP_MIN_LOG_LEVEL=3 \
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(QUICKLY) TF_CPP_MIN_LOG_LEVEL=3 \
 	    jupyter execute --timeout=600 --output="$(CURDIR)/$@" $<
+
+# A user's program and files from each release, where they lie beside the checkout.
+releases: .venv/installed-dev
+	for program in $(wildcard ../shared/released/*/program.py); do \
+	    $(QUICKLY) $(BIN)/python $$program || exit; done
 
 tfx:
 	$(TFX_PYTHON) export/pipeline/run.py --out runs/tfx
@@ -45,5 +53,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-dev: setup.py | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	$(INSTALL) --quiet --editable '.[dev]'
 	@touch .venv/installed $@

@@ -1,10 +1,6 @@
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-# Tests compile many small programs and run each briefly, so XLA's optimising only costs time.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
-)
 
 import pytest
 
@@ -12,10 +8,12 @@ import funck_tf as funck
 
 
 @pytest.fixture(scope="module")
-def two_folds():
-    """Fitting probes takes most of an audit's time, and their own tests use all five folds."""
+def brief_probes():
+    """Fitting probes takes most of an audit's time, and their own tests use them in full."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("funck_tf.evaluation.probes.FOLDS", 2)
+        patch.setattr("funck_tf.evaluation.recipients._MOST_ROUNDS", 2)
+        patch.setattr("funck_tf.evaluation.recipients._MOST_DRAWS", 1)
         yield
 
 

@@ -29,7 +29,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, synthetic, request, tmp_path, monkeypatch):
+def test_examples_run(page, synthetic, request, tmp_path, monkeypatch, brief_probes, replay_here):
     monkeypatch.chdir(tmp_path)
     funck.datasets.load("synthetic").frame.to_csv("loans.csv", index=False)
     names = {}

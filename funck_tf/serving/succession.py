@@ -33,12 +33,7 @@ def warn_of_changes(new: Manifest, served: Path) -> None:
         )
         return
     if new.latent_space != old.latent_space:
-        rekey = " Use a new key too: two z with the same noise give the noise away."
-        both_keyed = None not in (new.id_column, old.id_column)
-        notify(
-            f"The latent space differs from that of version {served.name}. {retrain}"
-            + rekey * both_keyed
-        )
+        notify(f"The latent space differs from that of version {served.name}. {retrain}")
     if changed := sorted({spec.name for spec in set(new.inputs) ^ set(old.inputs)}):
         notify(f"Inputs differ from version {served.name}'s: {quoted(changed)}. Update clients.")
     if dropped := [name for name in old.signatures if name not in new.signatures]:

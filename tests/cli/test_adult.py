@@ -17,7 +17,9 @@ from funck_tf.serving.session import LoadedExport
     not Path(os.environ.get("FUNCK_DATA_HOME", "/absent"), "adult", "adult.test").is_file(),
     reason="FUNCK_DATA_HOME doesn't hold the Adult data",
 )
-def test_the_default_is_accurate_certified_and_served_alike_for_every_row(tmp_path, replay_here):
+def test_the_default_is_accurate_certified_and_served_alike_for_every_row(
+    tmp_path, replay_here, brief_probes
+):
     assert main(["train", "adult", "--out", str(tmp_path)]) == 0
     figures = funck.Report.load(tmp_path / "report.json").headline
     assert figures["accuracy"] >= 0.84 > figures["majority_accuracy"]

@@ -15,7 +15,7 @@ import funck_tf as funck
 from funck_tf.cli import encode, main
 from funck_tf.data.reading import read_chunks
 
-pytestmark = pytest.mark.xdist_group("cli")
+pytestmark = [pytest.mark.xdist_group("cli"), pytest.mark.usefixtures("brief_probes")]
 
 ROLES = ["--target", "approved", "--sensitive", "sex"]
 
@@ -135,7 +135,8 @@ def test_audit_gives_no_certificate_for_rows_seen_in_training(model, people, tmp
 def test_auditing_the_training_file_uses_only_its_test_rows(trained_run, model, people, tmp_path):
     assert run("audit", model, people, "--out", tmp_path) == 0
     again, first = (funck.Report.load(path / "report.json") for path in (tmp_path, trained_run[0]))
-    assert again.subject.rows == 180 and again.headline == pytest.approx(first.headline, abs=0.01)
+    assert again.subject.rows == 180 and again.subject.attacker_rows == 720
+    assert again.certificate.distance == pytest.approx(first.certificate.distance, abs=1e-3)
 
 
 def test_a_loss_that_turns_nan_leaves_nothing(people, tmp_path, capsys):
@@ -149,7 +150,7 @@ def test_a_loss_that_turns_nan_leaves_nothing(people, tmp_path, capsys):
 
 
 def test_limits_that_nothing_meets_give_the_frontier_and_status_1(
-    people, tmp_path, capsys, replay_here, two_folds, monkeypatch
+    people, tmp_path, capsys, replay_here, monkeypatch
 ):
     monkeypatch.setattr("funck_tf.training.search.run.ROUNDS", 1)
     monkeypatch.setattr("funck_tf.training.search.run.SPARE_ROUNDS", 0)

@@ -5,7 +5,7 @@ from funck_tf.cli import main, train
 
 
 def test_the_demo_shows_its_progress_and_ends_with_an_audit_and_an_export(
-    tmp_path, monkeypatch, capsys, replay_here
+    tmp_path, monkeypatch, capsys, replay_here, brief_probes
 ):
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0

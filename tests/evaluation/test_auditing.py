@@ -16,7 +16,7 @@ from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.sample import read_sample
 from funck_tf.models import CPFSI
 
-pytestmark = pytest.mark.usefixtures("two_folds")
+pytestmark = pytest.mark.usefixtures("brief_probes")
 PROXY, RARE = r"<b>coût</b> $\oops$", r"<script>é $\bad{$"
 
 

@@ -34,7 +34,7 @@ def audited(z, groups, y):
     return audit(z, data, schema=Schema.infer(data, target="y", sensitive="s"))
 
 
-def test_an_audit_is_held_to_its_worst_group_not_to_the_mean(two_folds):
+def test_an_audit_is_held_to_its_worst_group_not_to_the_mean(brief_probes):
     rng, groups = np.random.default_rng(0), np.repeat([*"abcdef"], [120] * 5 + [30])
     z = rng.normal(size=630) + 8 * (groups == "f")
     report = audited(z, groups, rng.random(630) < 0.5)
@@ -42,7 +42,7 @@ def test_an_audit_is_held_to_its_worst_group_not_to_the_mean(two_folds):
     assert not Limits(max_attacker_auc=0.7).judge(report.evidence).meets_limits
 
 
-def test_an_audit_is_held_to_a_gap_that_only_the_boosted_probe_shows(two_folds):
+def test_an_audit_is_held_to_a_gap_that_only_the_boosted_probe_shows(brief_probes):
     groups = np.repeat(["a", "b"], 300)
     z = np.random.default_rng(0).normal(size=600) * np.where(groups == "a", 0.5, 2)
     report = audited(z, groups, np.abs(z) > 1.5)

@@ -11,7 +11,7 @@ from funck_tf.cli import main, splitting
 from funck_tf.evaluation.provenance import known_rows, provenance_of
 from funck_tf.evaluation.sample import read_sample
 
-pytestmark = [pytest.mark.usefixtures("two_folds"), pytest.mark.xdist_group("codebook")]
+pytestmark = [pytest.mark.usefixtures("brief_probes"), pytest.mark.xdist_group("codebook")]
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from funck_tf.evaluation.report.findings import all_findings
 from funck_tf.evaluation.treatment import treatment_figures
 
 pytestmark = [
-    pytest.mark.usefixtures("two_folds"),
+    pytest.mark.usefixtures("brief_probes"),
     pytest.mark.filterwarnings("ignore::funck_tf.FunckWarning"),
 ]
 

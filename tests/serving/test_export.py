@@ -20,7 +20,7 @@ KEY = "a key of the tests, long enough"
 STORED = Path(__file__).with_name("version_v1")
 
 pytestmark = [
-    pytest.mark.usefixtures("replay_here", "two_folds"),
+    pytest.mark.usefixtures("replay_here", "brief_probes"),
     pytest.mark.xdist_group("export"),
 ]
 
@@ -31,7 +31,7 @@ def rows(synthetic):
 
 
 @pytest.fixture(scope="module")
-def report(trained, rows, two_folds):
+def report(trained, rows, brief_probes):
     return funck.audit(trained, rows)
 
 

@@ -231,7 +231,7 @@ def test_divergence_raises_and_leaves_no_model(transformer, train):
         estimator.transform(X)
 
 
-def test_max_gap_runs_the_search_and_keeps_its_result(train):
+def test_max_gap_runs_the_search_and_keeps_its_result(train, brief_probes):
     X, y, s = train
     estimator = InvariantClassifier(max_gap=0.2, latent_dim=4, epochs=3, random_state=0)
     estimator.fit(X, y, sensitive_features=s)

@@ -25,7 +25,7 @@ def gap_of(decisions, groups):
     return np.ptp(pd.Series(decisions).groupby(np.asarray(groups)).mean())
 
 
-def test_codes_predict_and_hide_what_the_table_gives_away(codebook, synthetic):
+def test_codes_predict_and_hide_what_the_table_gives_away(codebook, synthetic, brief_probes):
     test = synthetic[2]
     report = funck.audit(codebook, test)
     figures = report.headline
@@ -181,7 +181,7 @@ def married_or_not(rows, seed):
         ({"min_ratio": 0.8}, "ratio"),
     ],
 )
-def test_each_notion_holds_on_new_rows_and_is_what_the_audit_judges(notion, figure, two_folds):
+def test_each_notion_holds_on_new_rows_and_is_what_the_audit_judges(notion, figure, brief_probes):
     train, test = married_or_not(12_000, 0), married_or_not(30_000, 1)
     schema = funck.Schema.infer(train, target="y", sensitive="s")
     result = fit_codebook(funck.Codebook(schema, **notion), train, epochs=12, learning_rate=0.003)

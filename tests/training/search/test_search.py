@@ -9,7 +9,7 @@ from funck_tf.evaluation.scorecard import Rows, score_representation
 from funck_tf.layers.preprocessing import feature_matrix
 
 # The tables have one shape, so in one process they share a compiled program.
-pytestmark = pytest.mark.xdist_group("search")
+pytestmark = [pytest.mark.xdist_group("search"), pytest.mark.usefixtures("brief_probes")]
 QUICK = {"epochs": 40, "batch_size": 600, "verbose": False}
 
 
@@ -42,7 +42,7 @@ def two_rounds(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def found():
+def found(brief_probes):
     return searched(max_gap=0.03)
 
 
@@ -66,7 +66,7 @@ def test_the_winner_is_the_most_useful_that_meets_the_limits(found):
     assert chosen.mmd_weight == model.describe()["mmd_weight"]
 
 
-def test_the_audit_holds_the_frontier_and_the_certificate(found, tmp_path, two_folds):
+def test_the_audit_holds_the_frontier_and_the_certificate(found, tmp_path):
     result, test = found
     result.audit(test.head(600)).save(tmp_path / "report.json")
     report = funck.Report.load(tmp_path / "report.json")
