@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import funck_tf as funck
+from funck_tf.evaluation.provenance import hashes_of
 
 STORED = Path(__file__).with_name("models_v1")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -20,6 +21,19 @@ def test_a_stored_model_of_format_1_gives_what_it_gave(name):
     np.testing.assert_allclose(model.encode(EXPECTED["rows"], seed=0), expected["z"], atol=1e-4)
     logs = model.test_on_batch(EXPECTED["rows"], return_dict=True)
     assert logs["loss"] == pytest.approx(expected["loss"], rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["codebook", "cpfsi"])
+def test_a_stored_model_of_format_2_gives_its_keyed_z_and_knows_its_rows(name):
+    folder = STORED.with_name("models_v2")
+    model, expected = (
+        funck.load_model(folder / f"{name}.keras"),
+        json.loads((folder / "expected.json").read_text()),
+    )
+    z = model.encode(expected["rows"], id_column="id", key=expected["key"])
+    np.testing.assert_allclose(z, expected["z"][name], atol=1e-4)
+    hashes = hashes_of(model, model.schema.table(expected["rows"]))
+    assert model.memory.seen[0].matches(hashes).tolist() == expected["seen"]
 
 
 @pytest.mark.parametrize("imports", ["funck_tf, keras", "keras, funck_tf"])

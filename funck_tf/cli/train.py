@@ -217,7 +217,8 @@ def _frontier(found: "SearchResult") -> str:
     ranked = found.table.dropna(subset="usefulness").sort_values("usefulness", ascending=False)
     is_best = on_frontier(ranked, "gap") | on_frontier(ranked, "attacker_auc")
     front = ranked[is_best | ranked["chosen"]]
-    shown = front[["usefulness", "accuracy", "gap", "attacker_auc", "fidelity", "meets_limits"]]
+    figures = ["usefulness", "accuracy", "gap", "attacker_auc", "fidelity", "meets_limits"]
+    shown = front.reindex(columns=["max_gap", *figures])
     return shown.dropna(axis=1, how="all").to_string(index=False, float_format="{:.3f}".format)
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.sensitive import Strata
+from funck_tf.options import BATCH_SIZE
 
 CELLS_PER_CHUNK = 2**22
 MAX_STEPS_PER_RUN = 256
@@ -17,6 +18,7 @@ MAX_BYTES_PER_RUN = 64 * 2**20
 # A group is rare if a batch would hold less than this part of an even share, or than these rows.
 RARE_SHARE = 1 / 8
 RARE_ROWS = 4
+_STEPS_AN_EPOCH, _SMALLEST_BATCH = 16, 16
 
 
 class Batch(NamedTuple):
@@ -157,6 +159,11 @@ def dense_parts(numbers: Any, width: int = 0) -> Iterator[tuple[slice, np.ndarra
     for start in range(0, max(numbers.shape[0], 1), step):
         part = numbers[own := slice(start, start + step)]
         yield own, part.toarray() if sparse.issparse(part) else part
+
+
+def batch_size_for(rows: int) -> int:
+    """The usual size, unless a small table would then take too few steps an epoch to learn."""
+    return int(np.clip(rows // _STEPS_AN_EPOCH, _SMALLEST_BATCH, BATCH_SIZE))
 
 
 def label_boost(labelled: int, unlabelled: int, batch_size: int) -> float:

@@ -44,9 +44,8 @@ _NOTIONS = {
 _REMEDIES = {
     "unconfirmed": "To confirm such limits, give the smallest groups more rows or merge them.",
     "not_met": "Loosen a limit; the frontier shows what each would buy.",
-    "learnt_nothing": "Don't use this encoder. Loosen a limit, let the encoder see the sensitive "
-    "column, or check that the features predict the target at all; the frontier shows what was "
-    "reached.",
+    "learnt_nothing": "Don't use this encoder. Loosen a limit, or check that the features "
+    "predict the target at all; the frontier shows what was reached.",
 }
 
 
@@ -92,7 +91,10 @@ def summary(
 def table_row(judgement: Judgement) -> dict[str, Any]:
     """A candidate that gave no evidence has NaN for each figure."""
     found = judgement.evidence
-    row = {name: found[on].value(key) if found else np.nan for name, (on, key) in COLUMNS.items()}
+    row = {
+        name: _on(judgement, on).value(key) if found else np.nan
+        for name, (on, key) in COLUMNS.items()
+    }
     return row | {"meets_limits": judgement.meets_limits}
 
 
@@ -102,11 +104,16 @@ def on_frontier(table: pd.DataFrame, leak: str) -> pd.Series:
     return (leaks == leaks.cummin()).reindex(table.index, fill_value=False)
 
 
+def _on(judgement: Judgement, source: Source) -> Evidence:
+    """Cross-validation makes one set of rows both training and validation rows."""
+    return judgement.evidence.get(source) or next(iter(judgement.evidence.values()))
+
+
 def _is_resolved(judgement: Judgement) -> bool:
     """Whether noise stays near enough to the limits on leaks for passing them to mean much."""
     for name, limit in judgement.limits.given.items():
         figure = FIGURES[name]
-        probes = judgement.evidence["training"].readings.get(figure.key)
+        probes = _on(judgement, "training").readings.get(figure.key)
         if probes and not figure.higher_is_better:
             noise = probes[0].noise
             if not len(noise) or noise.max() > _COARSEST * (limit - figure.floor):
@@ -115,7 +122,7 @@ def _is_resolved(judgement: Judgement) -> bool:
 
 
 def _is_beyond_a_limit(judgement: Judgement) -> bool:
-    found = judgement.evidence.get("validation", Evidence("validation", {}))
+    found = _on(judgement, "validation")
     given = judgement.limits.given.items()
     misses = ((FIGURES[name], found.value(FIGURES[name].key) - limit) for name, limit in given)
     return any((-miss if figure.higher_is_better else miss) > 0 for figure, miss in misses)
@@ -123,7 +130,7 @@ def _is_beyond_a_limit(judgement: Judgement) -> bool:
 
 def _too_few(judgement: Judgement, source: Source) -> list[int]:
     """The groups that went unjudged on these rows, in some stratum."""
-    sizes, trained = judgement.evidence[source].sizes, judgement.evidence["training"].sizes
+    sizes, trained = _on(judgement, source).sizes, _on(judgement, "training").sizes
     return np.flatnonzero(((sizes < FEWEST_IN_A_GROUP[source]) & (trained > 0)).any(0)).tolist()
 
 
@@ -132,7 +139,7 @@ def _figures(judgement: Judgement) -> str:
     gap, attacker, _ = _NOTIONS[limits.fairness]
 
     def against(name: str, key: str, limit: float | None) -> str:
-        values = found.value(key), judgement.evidence["training"].value(key)
+        values = found.value(key), _on(judgement, "training").value(key)
         now, trained = ("unknown size" if math.isnan(v) else f"{v:.3f}" for v in values)
         beside = [f"{trained} in training"] * (trained != now)
         beside += [] if limit is None else [f"limit {limit:g}"]
@@ -166,7 +173,9 @@ def _caveats(judgement: Judgement, groups: Sequence[str]) -> list[str]:
             )
     within = _NOTIONS[limits.fairness][2]
     for source, fewest in FEWEST_IN_A_GROUP.items():
-        if few := [groups[code] for code in _too_few(judgement, source)]:
+        if source in judgement.evidence and (
+            few := [groups[code] for code in _too_few(judgement, source)]
+        ):
             caveats.append(
                 f"Under {fewest} {source} rows{within}, so unchecked there: {listed(few)}."
             )

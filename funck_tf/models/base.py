@@ -3,7 +3,7 @@
 import abc
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, fields
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -14,14 +14,12 @@ import pandas as pd
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch, dense_parts
-from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema, require_schema
 from funck_tf.data.table import Table
 from funck_tf.data.target import Target
 from funck_tf.errors import FunckError, suggest
 from funck_tf.formats import MODEL_VERSION, plain_json, refuse_newer
 from funck_tf.layers.distributions import tfd
-from funck_tf.layers.keyed_noise import salted
 from funck_tf.layers.noise import Noise, derive_seed
 from funck_tf.layers.preprocessing import Preprocessing, RawColumns
 from funck_tf.models import decoding
@@ -29,6 +27,7 @@ from funck_tf.models.fit import streams
 from funck_tf.models.fit.feeds import Feeder
 from funck_tf.models.fit.trackers import Trackers
 from funck_tf.models.fit.trainer import Trainer
+from funck_tf.models.keying import keyed_draw
 from funck_tf.models.memory import Memory
 from funck_tf.models.objective import Loss, Terms, labelled_rows, sum_over_replicas
 from funck_tf.outputs import staged
@@ -223,33 +222,8 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         if id_column is None or key is None:
             return posterior.mean().numpy() if mean else self.release.seeded(posterior, seed)
         ids = tf.constant(table.ids(id_column), tf.string)
-        return self.keyed(posterior, ids, key, self._raw_chunks(table)).numpy()
-
-    def keyed(
-        self,
-        posterior: tfd.Distribution,
-        ids: tf.Tensor,
-        key: str | bytes,
-        rows: Iterable[RawColumns],
-    ) -> tf.Tensor:
-        """Each record's one z. Two z with the same noise give it away when they are subtracted.
-
-        So the noise follows from the model and from the row's cells, as well as from its id.
-        """
-        if self.keys_by_content:
-            sees = self.encoder_sees_sensitive
-            contents = tf.concat([self.preprocessing.contents(r, with_group=sees) for r in rows], 0)
-            return self.release.keyed(posterior, ids, salted(key, self.latent_space()), contents)
-        if self.release.is_stochastic:
-            notify(
-                "This model is from an earlier release, so its noise follows from the id and the "
-                "key alone. Never use that key for another model, nor an id for two versions of a "
-                "record: subtracting their z would cancel the noise. A new model has no such limit."
-            )
-        return self.release.keyed(posterior, ids, key)
-
-    def _raw_chunks(self, table: Table) -> Iterator[RawColumns]:
-        return self.preprocessing.read_features(table, with_sensitive=self.encoder_sees_sensitive)
+        chunks = self.preprocessing.read_features(table, with_sensitive=self.encoder_sees_sensitive)
+        return keyed_draw(self, posterior, ids, key, chunks).numpy()
 
     def posterior(self, data: Any) -> tfd.Distribution:
         """p(z | x) as a TFP distribution with batch shape (rows, latent_dim)."""

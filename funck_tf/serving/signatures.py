@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.models.base import InvariantModel, Reader
+from funck_tf.models.keying import keyed_draw
 from funck_tf.serving.examples import ExampleParser
 from funck_tf.serving.request import Input
 
@@ -78,7 +79,7 @@ class ServedEncoder:
         if self._id_column is None or self._key is None or not release.is_stochastic:
             return {"z": release.fresh(posterior)}
         ids = raw[self._id_column]
-        z = self._model.keyed(posterior, ids, self._key, [raw])
+        z = keyed_draw(self._model, posterior, ids, self._key, [raw])
         # Rows without an id would share their noise. An error would fail a whole server batch.
         return {"z": tf.where(tf.strings.strip(ids)[:, None] == "", float("nan"), z)}
 

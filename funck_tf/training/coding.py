@@ -49,7 +49,7 @@ def fit_codebook(
     )
     classes = model.target.compared_classes
     judged = {
-        limit: limits.judge(*_evidence(solver, s, rows, classes)) for limit, s in solutions.items()
+        limit: limits.judge(_evidence(solver, s, rows, classes)) for limit, s in solutions.items()
     }
     candidates = pd.DataFrame(
         {"max_gap": limit, "codes": int((solution.shares > 0).sum())}
@@ -60,9 +60,7 @@ def fit_codebook(
     return SearchResult.of(model, judged[own_limit], [], candidates)
 
 
-def _evidence(
-    solver: Solver, solution: Solution, rows: Cohort, classes: list[int]
-) -> tuple[Evidence, Evidence]:
+def _evidence(solver: Solver, solution: Solution, rows: Cohort, classes: list[int]) -> Evidence:
     """From the codes that the training rows get by heads that never saw them."""
     codes = solution.codes[(solver.signals @ solution.tariff).argmax(axis=1)]
     by_class = solution.differences @ decisions_of(solution.centres)
@@ -80,10 +78,7 @@ def _evidence(
         "accuracy": [Readings.single(metrics.accuracy(labels, chances.argmax(axis=1)))],
     }
     learnt = beats_chance(auc, labels[labels != UNKNOWN])
-    return (
-        Evidence("training", leaks, rows.sizes),
-        Evidence("validation", leaks | uses, rows.sizes, learnt, "cross-validated training rows"),
-    )
+    return Evidence("validation", leaks | uses, rows.sizes, learnt, "cross-validated training rows")
 
 
 def _attack(codes: np.ndarray, rows: Cohort) -> np.ndarray:

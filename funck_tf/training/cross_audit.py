@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from funck_tf.data.batches import batch_size_for
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckWarning
 from funck_tf.evaluation.examination import Examination, Views
@@ -19,12 +20,10 @@ from funck_tf.evaluation.recipients import Exposure
 from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.sample import MAX_ROWS
 from funck_tf.models import InvariantModel
-from funck_tf.options import BATCH_SIZE, MAX_EPOCHS
+from funck_tf.options import MAX_EPOCHS
 from funck_tf.serving.export import check_model_and_report
 from funck_tf.training import threads
 from funck_tf.training.schedule import train
-
-_STEPS_AN_EPOCH, _SMALLEST_BATCH = 16, 32
 
 
 def cross_audit(
@@ -79,8 +78,7 @@ def cross_audit(
 
 def _trained_like(model: InvariantModel, rows: Table, epochs: int) -> InvariantModel:
     new = type(model).from_config(model.get_config() | {"frozen": []})
-    # So few rows make few steps of the usual size.
-    size = int(np.clip(len(rows) // _STEPS_AN_EPOCH, _SMALLEST_BATCH, BATCH_SIZE))
+    size = batch_size_for(len(rows))
     is_held = np.arange(len(rows)) % 10 == 0
     training, validation = (rows.take(np.flatnonzero(part)) for part in (~is_held, is_held))
     train(new, training, validation_data=validation, epochs=epochs, batch_size=size, verbose=0)

@@ -120,6 +120,13 @@ def test_the_stored_report_survives_whole():
     assert report.headline["tpr_gap"] is report.segments is None
 
 
+def test_the_stored_report_of_format_2_survives_whole():
+    stored = STORED.with_name("report_v2.json")
+    report = Report.load(stored)
+    assert json.loads(report.to_json()) == json.loads(stored.read_text())
+    assert {"search", "errors", "segments"} <= set(all_findings(report))
+
+
 def test_annotations_reach_the_page_and_the_json(report, tmp_path):
     scored = {"usefulness": np.float32(0.75), "gap": 0.1, "attacker_auc": 0.6, "chosen": np.True_}
     search = {

@@ -47,7 +47,7 @@ def segments(figures: Estimates) -> Finding | None:
             f"No category or range of a column has a gap that is surely above "
             f"{points(grading.LARGE_SEGMENT_GAP)}. A small one could, unnoticed."
         )
-        return Finding("neutral", "No segment has a large gap", evidence)
+        return Finding("neutral", "No segment shows a large gap", evidence)
     worst = max(large, key=lambda own: (_is_reversed(figures, own), own["low"]))
     where = f"{listed([worst['column']])} is {listed([worst['value']])}"
     rates = " and ".join(

@@ -88,8 +88,9 @@ def hides_behind_its_cut_off(figures: Estimates) -> bool:
 
 def has_risen(now: Estimate, raw: Estimate, sign: int) -> bool:
     """Whether a rate has clearly moved from the raw features', in the direction of `sign`."""
-    is_clear = now.low > raw.value if sign > 0 else now.high < raw.value
-    return is_clear and abs(now.value - raw.value) >= SMALL_GAP / 2
+    low, high = (raw, now) if sign > 0 else (now, raw)
+    is_clear = high.low > low.value and low.high < high.value
+    return is_clear and high.value - low.value >= SMALL_GAP / 2
 
 
 def _is_hidden(auc: Estimate) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-EPOCHS_TO_STOP = 5
+EPOCHS_TO_STOP, STEPS_TO_STOP = 5, 80
 # A head has improved if its loss is lower by this share.
 _LEAST_GAIN = 5e-4
 # Epochs whose loss is within this share of the lowest are averaged, to cancel the steps' noise.
@@ -39,7 +39,8 @@ class BestHeads(keras.callbacks.Callback):
             kept[:] = [own for own in kept if own[0] <= self._lowest[name] * (1 + _NEAR)][
                 -_MOST_KEPT:
             ]
-        self.model.stop_training |= self._idle_epochs >= EPOCHS_TO_STOP
+        patience = max(EPOCHS_TO_STOP, STEPS_TO_STOP / self.params["steps"])
+        self.model.stop_training |= self._idle_epochs >= patience
 
     def on_train_end(self, logs: Any = None) -> None:
         for name, kept in self._near_best.items():

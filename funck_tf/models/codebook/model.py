@@ -105,9 +105,8 @@ class Codebook(InvariantModel):
         by_label, group_count = self.comparisons.head.by_label, self.comparisons.head.group_count
         strata, groups = np.divmod(np.arange(self.comparisons.head_width), group_count)
         in_stratum = among(tf.gather(by_label, batch.label % len(by_label)), strata)
-        return among(batch.label, np.arange(self.target.width)), in_stratum & among(
-            batch.group, groups
-        )
+        classes = among(batch.label, np.arange(self.target.width))
+        return classes, in_stratum & among(batch.group, groups)
 
     def _adapt(self, rows: Batch) -> None:
         encoder, layout = self.encoder, self.preprocessing.layout

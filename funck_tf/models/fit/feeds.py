@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from funck_tf.data.batches import Batch, BatchPlan
+from funck_tf.data.batches import Batch, BatchPlan, batch_size_for
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import notify
 from funck_tf.data.sensitive import Strata
@@ -25,7 +25,8 @@ class Feeder:
     Attributes:
         target: the one that the method predicts, if it does.
         compared_in: where its penalties compare the groups, if they do.
-        keeps_rows: whether it needs all rows at once, so that a stream is read into memory.
+        keeps_rows: whether it needs all rows at once, so that a stream is read into memory. It
+            then also suits the size of its batches to them.
     """
 
     preprocessing: Preprocessing
@@ -53,6 +54,8 @@ class Feeder:
         return rows if self.takes_unlabelled_rows else _labelled_only(rows, self.method)
 
     def training_plan(self, rows: Batch, batch_size: int | None, shuffle: bool = True) -> BatchPlan:
+        if batch_size is None and self.keeps_rows:
+            batch_size = batch_size_for(len(rows.label))
         plan = self.evaluation_plan(rows, batch_size)
         self.check_labels(int((plan.rows.label != UNKNOWN).sum()), len(plan.rows.label))
         return replace(plan, seed=derive_seed(self.seed, "batches") if shuffle else None)

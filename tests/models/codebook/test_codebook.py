@@ -207,3 +207,11 @@ def test_each_notion_holds_on_new_rows_and_is_what_the_audit_judges(notion, figu
         assert report.certificate.notion_bound < 0.25
     if figure == "opportunity":
         assert report.headline["parity_gap"] > 0.1
+
+
+@pytest.mark.filterwarnings("ignore::funck_tf.FunckWarning")
+def test_a_few_hundred_rows_are_learnt_from_and_confirm_no_tight_limit(synthetic):
+    train, _, test, schema = synthetic
+    result = fit_codebook(funck.Codebook(schema), train[:300])
+    approved = result.model.predict_proba(test).argmax(axis=1)
+    assert (approved == (test.approved == "yes")).mean() > 0.72 and result.outcome == "unconfirmed"
