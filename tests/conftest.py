@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -5,6 +6,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 import pytest
 
 import funck_tf as funck
+
+# Traced graphs leave millions of objects, which each full collection would walk for seconds.
+gc.set_threshold(50_000, 50, 1_000)
 
 
 @pytest.fixture(scope="module")

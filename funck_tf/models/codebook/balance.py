@@ -8,6 +8,8 @@ from scipy import sparse
 
 from funck_tf.models.codebook.utilities import decisions_of
 
+# A smaller cell isn't matched: a price on so few rows costs the others much, and adds only noise.
+FEWEST_ROWS = 20
 # The slack is at least this many standard errors: less can't be told from none.
 _LEAST_SLACK = 0.25
 _MOST_STRETCH = 3
@@ -36,7 +38,7 @@ class Balance:
     def sizes(self) -> np.ndarray:
         """The effective number of rows known to be in each cell."""
         first, second = self.weights @ self.observed, self.weights**2 @ self.observed
-        return first**2 / np.maximum(second, _TINY**2)
+        return (first**2 / np.maximum(second, _TINY**2)).round(6)
 
     @cached_property
     def contrast(self) -> np.ndarray:
@@ -112,7 +114,8 @@ class Balance:
 
     @cached_property
     def _is_compared(self) -> np.ndarray:
-        return (self.sizes > 0) & (self._same_stratum @ (self.sizes > 0) > 1)
+        has_rows = self.sizes >= FEWEST_ROWS
+        return has_rows & (self._same_stratum @ has_rows > 1)
 
     @cached_property
     def _missed(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from funck_tf.data.messages import listed, notify
-from funck_tf.models.codebook.balance import Balance
+from funck_tf.models.codebook.balance import FEWEST_ROWS, Balance
 from funck_tf.models.codebook.solver import Solution
 
 # With no slack asked for, a group is called small only if its noise is above this.
@@ -14,12 +14,18 @@ _CLEAR_EXCESS = 2
 def notify_of_doubts(cells: list[str], balance: Balance, solution: Solution, limit: float) -> None:
     names = np.array(cells)
     noise = np.sqrt(balance.variance / np.maximum(balance.sizes, 1))
-    if len(small := np.flatnonzero(noise > max(limit, _NOISE_WORTH_TELLING))):
+    is_tiny = balance.sizes < FEWEST_ROWS
+    if is_tiny.any():
+        notify(
+            f"Too few training rows to match at all, under {FEWEST_ROWS}: "
+            f"{listed(list(dict.fromkeys(names[is_tiny])))}. The limit doesn't cover them."
+        )
+    if len(small := np.flatnonzero(~is_tiny & (noise > max(limit, _NOISE_WORTH_TELLING)))):
         notify(
             f"Too few training rows to hold a gap of {limit:.2g} for "
             f"{listed(list(dict.fromkeys(names[small])))}: with {balance.sizes[small].min():,.0f} "
-            f"rows, chance alone makes one of about {noise.max():.2f}. Give small groups more "
-            "rows, merge them, or rely on an audit of more rows."
+            f"rows, chance alone makes one of about {noise[small].max():.2f}. Give small groups "
+            "more rows, merge them, or rely on an audit of more rows."
         )
     distances = balance.distances(solution.differences)
     if len(distances) and (excess := (distances - limit) / balance.errors).max() > _CLEAR_EXCESS:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -40,8 +40,9 @@ _LEAST_RIDGE = 5
 _AIM = 0.98
 # The share of that gain that an excess of one standard error costs, for each that it had at first.
 _EXCESS_COST = 0.03
-# A pair whose standard error is above this and the limit must not cost all the others their codes.
-_BLURRED = 0.04
+# A pair this many times noisier than the clearest, and noisier than the limit, is blurred. Its
+# excess takes a share of the gain that is left, so that it can't cost all the others their codes.
+_BLURRED = 3
 # Fewer codes have a tighter certificate, so they win unless more score this much better.
 _WORTH_MORE_CODES = 0.004
 _MERGERS_TRIED = 28
@@ -125,16 +126,17 @@ class Solver:
         def excess(differences: np.ndarray) -> np.ndarray:
             return (balance.distances(differences) - balance.slack(limit)).clip(0) / balance.errors
 
-        is_sharp = balance.errors <= max(limit, _BLURRED)
+        is_sharp = balance.errors <= max(limit, _BLURRED * balance.errors.min(initial=1))
         clarity = np.maximum(excess(rounds[0].differences) * is_sharp, 1)
 
-        def cost(differences: np.ndarray) -> np.ndarray:
-            return _EXCESS_COST * (clarity * excess(differences)).max(axis=-1, initial=0)
-
         def merit(solution: Solution) -> float:
-            return solution.gain / rounds[0].gain - float(cost(solution.differences))
+            costs = _EXCESS_COST * clarity * excess(solution.differences)
+            sharp, blurred = (costs[own].max(initial=0) for own in (is_sharp, ~is_sharp))
+            return solution.gain / rounds[0].gain * np.exp(-blurred) - sharp
 
-        return max(_mergers(max(rounds, key=merit), cost), key=merit)
+        best = max(rounds, key=merit)
+        mergers = _mergers(best, merit, lambda own: excess(own.differences)[is_sharp].any())
+        return max(mergers, key=merit)
 
     def _rounds(self, limit: float, count: int, utility: Utility) -> Iterator[Solution]:
         """Alternate codes, centres and prices. The first round has no prices."""
@@ -198,18 +200,19 @@ class Solver:
         return np.divide(sums, shares[:, None], centres.copy(), where=shares[:, None] > 0), shares
 
 
-def _mergers(solution: Solution, cost: Callable[[np.ndarray], np.ndarray]) -> Iterator[Solution]:
+def _mergers(
+    solution: Solution, merit: Callable[[Solution], float], has_excess: Callable[[Solution], Any]
+) -> Iterator[Solution]:
     """Ever fewer codes, while there is an excess to pay for.
 
     No price can split a block of equal rows. Two codes that lean to different groups cancel when
     they are merged, and a single code reveals nothing.
     """
     yield solution
-    first_gain = solution.gain
-    while cost(solution.differences) > 0 and len(used := np.flatnonzero(solution.shares)) > 1:
+    while has_excess(solution) and len(used := np.flatnonzero(solution.shares)) > 1:
         a, b = (used[side] for side in np.triu_indices(len(used), 1))
         points, shares = solution.utility.flattened(solution.centres), solution.shares
         lost = np.square(points[a] - points[b]).sum(axis=1) / (1 / shares[a] + 1 / shares[b])
         nearest = np.argsort(lost, kind="stable")[:_MERGERS_TRIED]
         tried = [solution.merged(a[pair], b[pair]) for pair in nearest]
-        yield (solution := max(tried, key=lambda s: s.gain / first_gain - cost(s.differences)))
+        yield (solution := max(tried, key=merit))

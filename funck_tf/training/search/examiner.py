@@ -8,7 +8,14 @@ import numpy as np
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics
-from funck_tf.evaluation.evidence import FEWEST_ROWS, Evidence, Readings, beats_chance, fidelity
+from funck_tf.evaluation.evidence import (
+    FEWEST_ROWS,
+    Cohort,
+    Evidence,
+    Readings,
+    beats_chance,
+    fidelity,
+)
 from funck_tf.evaluation.limits import Judgement, Limits
 from funck_tf.evaluation.probes import classify, regress
 from funck_tf.evaluation.recipients import Draw, Exposure, attack
@@ -16,7 +23,7 @@ from funck_tf.models import InvariantModel
 from funck_tf.probe_names import RECIPIENTS, Probe
 from funck_tf.training.search.rows import JudgedRows
 
-# Gaps are averaged over this many draws, so that the encoder's own noise doesn't pick the winner.
+# Gaps and AUCs are averaged over this many draws, so that noise doesn't pick the winner.
 _DRAWS = 4
 _ALL = slice(None)
 
@@ -37,7 +44,7 @@ class Examiner:
             return limits.judge()
 
         redraw = partial(model.release.seeded, posterior)
-        attacks = [self._attack(probe, redraw, draws[0]) for probe in ("linear", *RECIPIENTS)]
+        attacks = [self._attack(probe, redraw, draws) for probe in ("linear", *RECIPIENTS)]
         decisions = []
         if model.predictor:
             chances, scores = self._predict("linear", draws, judged.labelled)
@@ -45,7 +52,7 @@ class Examiner:
 
         def leaks(rows: np.ndarray) -> dict[str, list[Readings]]:
             cohort = judged.cohort(rows)
-            aucs = {"attacker_auc": [cohort.attacker_aucs(own[rows]) for own in attacks]}
+            aucs = {"attacker_auc": [_mean_aucs(cohort, own[:, rows]) for own in attacks]}
             return aucs | ({"gap": [cohort.gaps(d[rows]) for d in decisions]} if decisions else {})
 
         trained, held, learnt = leaks(judged.training), leaks(judged.validation), False
@@ -80,22 +87,23 @@ class Examiner:
             chances[first] = self._predict(probe, draws, second, first)[0]
         return chances
 
-    def _attack(self, probe: Any, redraw: Draw, z: np.ndarray) -> np.ndarray:
-        """Each row's score for each group, from its stratum's attacker. NaN if it has none."""
+    def _attack(self, probe: Any, redraw: Draw, draws: np.ndarray) -> np.ndarray:
+        """Each draw's scores for each group, from its stratum's attacker. NaN if it has none."""
         judged = self.rows
-        scores = np.full((len(z), judged.s.max() + 1), np.nan)
+        scores = np.full((_DRAWS, len(judged.s), judged.s.max() + 1), np.nan)
         unseen = np.concatenate([judged.scored, judged.validation])
         for on, rows in zip(*map(judged.by_stratum, (judged.fitted, unseen)), strict=True):
             if len(on) < FEWEST_ROWS:
                 continue
+            z, s = np.concatenate(draws[:, rows]), np.tile(judged.s[rows], _DRAWS)
             if probe in RECIPIENTS:
-                known = np.where(np.isin(np.arange(len(z)), on), judged.s, UNKNOWN)
-                exposure = Exposure(redraw, known, z[rows], np.arange(len(rows)))
-                found = attack(probe, [exposure], judged.s[rows], judged.seed)
+                known = np.where(np.isin(np.arange(len(judged.s)), on), judged.s, UNKNOWN)
+                exposure = Exposure(redraw, known, z, np.arange(len(z)))
+                found = attack(probe, [exposure], s, judged.seed).scores
             else:
-                found = classify(probe, z[rows], judged.s[rows], train=(z[on], judged.s[on]))
-            scores[rows] = 0
-            scores[rows, : found.scores.shape[1]] = found.scores
+                found = classify(probe, z, s, train=(draws[0][on], judged.s[on])).scores
+            scores[:, rows] = 0
+            scores[:, rows, : found.shape[1]] = found.reshape(_DRAWS, len(rows), -1)
         return scores
 
     def _fidelity(self, z: np.ndarray) -> list[Readings]:
@@ -103,3 +111,8 @@ class Examiner:
         train = (z[judged.fitted], x[judged.fitted])
         rebuilt = regress("linear", z, x, train=train).predicted
         return [fidelity(x[r], rebuilt[r]) for r in (judged.scored, judged.validation)]
+
+
+def _mean_aucs(cohort: Cohort, scores: np.ndarray) -> Readings:
+    each = [cohort.attacker_aucs(own) for own in scores]
+    return Readings(np.mean([own.values for own in each], axis=0), each[0].errors)

@@ -50,7 +50,8 @@ def test_the_winner_hides_what_the_raw_table_gives_away_and_still_predicts(found
     result, test = found
     raw = figures(feature_matrix(result.model.schema, test), test)
     new = figures(result.model.encode(test.drop(columns=["s", "y"]), seed=0), test)
-    assert result.outcome == "met"
+    # 400 validation rows show a gap of 0.04 by chance, which leaves a limit unconfirmed.
+    assert result.outcome in ("met", "unconfirmed")
     assert raw["linear_s_auc"] > 0.95 and raw["linear_y_discrimination"] > 0.4
     # Each limit, and two standard errors of 2,400 training rows.
     assert new["linear_s_auc"] < 0.55 + 0.025 and new["linear_y_discrimination"] < 0.03 + 0.04
@@ -83,7 +84,7 @@ def test_a_target_that_only_s_explains_leaves_nothing_to_learn(two_rounds):
 
 
 def test_a_rare_group_is_hidden_and_a_rare_class_is_still_ranked(two_rounds):
-    with pytest.warns(funck.FunckWarning, match="too few to confirm"):
+    with pytest.warns(funck.FunckWarning, match="not confirmed"):
         result, test = searched({"share": 0.05, "offset": -2}, max_attacker_auc=0.51)
     new = figures(result.model.encode(test, seed=0), test)
     assert test["y"].mean() < 0.1 and result.outcome == "unconfirmed"
