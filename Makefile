@@ -9,15 +9,19 @@ QUICKLY := OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 \
 # The dev install leaves bytecode to the first import, which saves a minute only if it is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint notebooks releases install tfx clean
+.PHONY: demo test test-all lint notebooks releases install tfx clean
 
 demo: .venv/installed
 	@$(BIN)/funck demo
 
 install: .venv/installed
 
+WHICH := -m 'not slow'
 test: .venv/installed-dev
-	$(QUICKLY) $(BIN)/pytest --numprocesses=auto --maxprocesses=4
+	$(QUICKLY) $(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(WHICH)
+
+test-all:
+	$(MAKE) test WHICH=
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

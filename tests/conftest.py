@@ -7,8 +7,13 @@ import pytest
 
 import funck_tf as funck
 
-# Traced graphs leave millions of objects, which each full collection would walk for seconds.
-gc.set_threshold(50_000, 50, 1_000)
+
+@pytest.fixture(scope="module", autouse=True)
+def small_collections():
+    """Traced graphs leave millions of objects, which each full collection would walk again."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="module")

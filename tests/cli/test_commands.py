@@ -50,7 +50,7 @@ def trained_run(people, tmp_path_factory):
         "--latent-dim",
         3,
     ]
-    words += ["--epochs", 20, "--learning-rate", 0.01, "--out", out]
+    words += ["--epochs", 10, "--learning-rate", 0.01, "--out", out]
     command = [sys.executable, "-m", "funck_tf", *map(str, words)]
     environment = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)

@@ -14,8 +14,13 @@ from funck_tf.models import method_class
 
 SMALL = {"latent_dim": 4, "hidden_units": (16,)}
 OWN = {"codebook": {"max_gap": 0.1, "hidden_units": 16}}
+# These differ from another method only in their weights, which test_objectives.py checks.
+ALIKE = ("cfb", "ibsi", "vib", "funck", "mmd-network")
 # One worker takes a method's tests, so that it is trained once.
-METHODS = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in CLASS_NAMES]
+METHODS = [
+    pytest.param(name, marks=[pytest.mark.xdist_group(name), *[pytest.mark.slow] * (name in ALIKE)])
+    for name in CLASS_NAMES
+]
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +66,6 @@ def test_the_logged_loss_is_the_weighted_sum_of_the_logged_terms(fitted):
 
 def test_the_plain_loop_gives_the_compiled_loops_numbers(fitted, rows):
     model, history = fitted
-    if type(model) not in (funck.CPFSI, funck.VFAE, funck.DANN, funck.Codebook):
-        pytest.skip("its terms are among those of CPFSI and DANN")
     plain = type(model).from_config(model.get_config())
     plain.compile(keras.optimizers.Adam(0.01), jit_compile=False)
     assert model.trainer.compiled_steps is not None and plain.trainer.compiled_steps is None

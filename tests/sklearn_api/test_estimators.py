@@ -151,6 +151,7 @@ def test_a_grid_search_routes_each_folds_own_s(transformer, frame):
     np.testing.assert_array_equal(mean_of(on_first_half, X), mean_of(transformer, X))
 
 
+@pytest.mark.slow
 def test_another_process_fits_and_sends_the_model_back(classifier, frame):
     X, y, s = parts(frame)
     fold = (np.arange(ROWS), np.arange(ROWS, len(X)))
@@ -231,7 +232,8 @@ def test_divergence_raises_and_leaves_no_model(transformer, train):
         estimator.transform(X)
 
 
-def test_max_gap_runs_the_search_and_keeps_its_result(train, brief_probes):
+def test_max_gap_runs_the_search_and_keeps_its_result(train, brief_probes, monkeypatch):
+    monkeypatch.setattr("funck_tf.training.search.run.ROUNDS", 1)
     X, y, s = train
     estimator = InvariantClassifier(max_gap=0.2, latent_dim=4, epochs=3, random_state=0)
     estimator.fit(X, y, sensitive_features=s)

@@ -42,6 +42,7 @@ def cluster(monkeypatch):
             ray.shutdown()
 
 
+@pytest.mark.slow
 def test_ray_gives_the_local_results_though_a_worker_is_killed(cluster, synthetic, tmp_path):
     train, validation, _, schema = synthetic
     driver, busy, killed = os.getpid(), tmp_path / "busy", []

@@ -120,6 +120,7 @@ def test_a_folder_that_holds_something_else_is_refused(run, swept, synthetic, tm
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.slow
 def test_what_cant_be_stacked_runs_one_by_one_from_its_own_weights(run, synthetic, tmp_path):
     width = funck.CPF(synthetic[3]).preprocessing.layout.input_width
 

@@ -83,6 +83,7 @@ def test_a_target_that_only_s_explains_leaves_nothing_to_learn(two_rounds):
     assert result.outcome == "learnt_nothing" and result.table["usefulness"].max() > 0.5
 
 
+@pytest.mark.slow
 def test_a_rare_group_is_hidden_and_a_rare_class_is_still_ranked(two_rounds):
     with pytest.warns(funck.FunckWarning, match="not confirmed"):
         result, test = searched({"share": 0.05, "offset": -2}, max_attacker_auc=0.51)
@@ -92,6 +93,7 @@ def test_a_rare_group_is_hidden_and_a_rare_class_is_still_ranked(two_rounds):
     assert new["linear_s_auc"] < 0.55 + 0.06 and new["linear_y_auc"] > 0.75
 
 
+@pytest.mark.slow
 def test_equalised_odds_hides_s_within_each_class_but_not_overall(two_rounds):
     result, test = searched(fairness="equalized_odds", max_gap=0.05)
     z = result.model.encode(test, seed=0)
@@ -100,6 +102,7 @@ def test_equalised_odds_hides_s_within_each_class_but_not_overall(two_rounds):
     assert new["linear_y_discrimination"] > 0.15 and "equalised-odds gap" in result.summary
 
 
+@pytest.mark.slow
 def test_fidelity_that_only_the_proxy_could_give_is_not_met(two_rounds):
     with pytest.warns(funck.FunckWarning, match="No encoder met the limits"):
         result, _ = searched(min_fidelity=0.99, latent_dim=3, epochs=25)
