@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from funck_tf.cli import settings, sources, splitting
+from funck_tf.cli import held_out, settings, sources, splitting
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.sample import segment_columns
@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> None:
         report = cross_audit(model, frame, **options)
     else:
         if not arguments.seen_in_training:
-            frame, seen = splitting.unseen_rows(model, frame, arguments.data, known)
+            frame, seen = held_out.unseen_rows(model, frame, arguments.data, known)
         report = audit(
             model,
             frame,

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from funck_tf.cli import console, sources, splitting
+from funck_tf.cli import console, held_out, sources
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import FIGURES, Limits
 from funck_tf.model_file import load_model
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> int:
     )
     model = load_model(model_file)
     if data is not None:
-        data, seen = splitting.unseen_rows(model, data, arguments.data, known)
+        data, seen = held_out.unseen_rows(model, data, arguments.data, known)
         training_data = seen if training_data is None else training_data
 
     from funck_tf.serving.export import export_saved_model

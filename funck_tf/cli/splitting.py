@@ -1,31 +1,23 @@
 """From arguments to a split table and its schema: what `train` and `sweep` start from."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from funck_tf.cli import console, sources
+from funck_tf.cli import sources
 from funck_tf.data.datasets import Dataset
-from funck_tf.data.fingerprints import Fingerprints
 from funck_tf.data.schema import Schema
 from funck_tf.data.splits import split
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
-from funck_tf.formats import sha256_of
 
 if TYPE_CHECKING:
     from funck_tf.evaluation.report.report import Report
-    from funck_tf.models import InvariantModel
 
 _ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts", "group_by")
-_USUAL_SEEDS = (*range(10), 42)
-
-Parts = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -83,64 +75,13 @@ def load(arguments: Namespace) -> SplitTable:
     if known and not group_by:
         parts = known.split(seed=arguments.seed)
     else:
-        strata = _strata(schema, roles)
+        strata = stratifying_columns(schema, roles)
         parts = split(frame, seed=arguments.seed, stratify=strata, group_by=group_by)
     schema = schema or Schema.infer(parts[0], **roles)
     # A bad cell among the held-out rows should stop us now, not after training.
     for part in parts:
         check_cells(schema, part)
     return SplitTable(schema, *parts, arguments.data, known)
-
-
-def unseen_rows(
-    model: "InvariantModel", frame: pd.DataFrame, source: str, known: Dataset | None
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The test rows and the training rows, if this is a table that was split to train the model.
-
-    Any other table is given whole, and the audit looks for seen rows in it one by one.
-    """
-    frame, schema, own_seed = frame.reset_index(drop=True), model.schema, model.options.seed
-    ways: list[Callable[..., Parts]] = [replace(known, frame=frame).split] if known else []
-    if all(
-        name in Table.of(frame) for name in filter(None, [*_strata(schema, {}), schema.group_by])
-    ):
-        for strata in (_strata(schema, {}), []):
-            ways.append(partial(split, frame, stratify=strata, group_by=schema.group_by))
-    if model.memory.seen:
-        found = _remembered_split(
-            model,
-            frame,
-            [
-                partial(way, seed=seed)
-                for seed in dict.fromkeys([own_seed, *_USUAL_SEEDS])
-                for way in ways
-            ],
-        )
-        how = "which training didn't see"
-    else:
-        is_own = known or schema.split_from == sha256_of(source)
-        found = ways[0](seed=own_seed) if ways and is_own else None
-        how = f"if it was split with seed {own_seed}. The model doesn't record its rows"
-    if found is None:
-        return frame, None
-    console.tell(f"Using the {len(found[2]):,} test rows of {source}, {how}.")
-    return found[2], pd.concat(found[:2])
-
-
-def _remembered_split(
-    model: "InvariantModel", frame: pd.DataFrame, splits: list[Callable[[], Parts]]
-) -> Parts | None:
-    """The split whose training rows are, by content, just those that the model remembers."""
-    from funck_tf.evaluation.provenance import hashes_of
-
-    hashes = hashes_of(model, Table.of(frame))
-    held = [seen for seen in model.memory.seen if seen.is_within(hashes)]
-    for make in splits if held else ():
-        train, validation, _ = parts = make()
-        for rows in (train.index, train.index.append(validation.index)):
-            if any(map(Fingerprints.of(hashes[rows]).equals, held)):
-                return parts
-    return None
 
 
 def check_cells(schema: Schema, frame: pd.DataFrame) -> None:
@@ -188,7 +129,7 @@ def _roles(arguments: Namespace, known: Dataset | None) -> dict[str, Any]:
     }
 
 
-def _strata(schema: Schema | None, roles: dict[str, Any]) -> list[str]:
+def stratifying_columns(schema: Schema | None, roles: dict[str, Any]) -> list[str]:
     if schema is None:
         return [name for name in (roles["target"], *roles["sensitive"]) if name]
     return [*([schema.target.name] if schema.target else []), *schema.sensitive.names]

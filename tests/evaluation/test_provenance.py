@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import funck_tf as funck
-from funck_tf.cli import main, splitting
+from funck_tf.cli import held_out, main
 from funck_tf.evaluation.provenance import known_rows, provenance_of
 from funck_tf.evaluation.sample import read_sample
 
@@ -62,7 +62,7 @@ def test_a_split_is_found_by_its_content_not_by_the_models_seed():
     model.compile("adam", run_eagerly=True)
     model.fit(train, steps_per_epoch=1, verbose=0)
     for dataset in (known, None):
-        found, seen = splitting.unseen_rows(model, known.frame, "rows", dataset)
+        found, seen = held_out.unseen_rows(model, known.frame, "rows", dataset)
         assert found.index.equals(test.index) and len(seen) == len(known.frame) - len(test)
 
 

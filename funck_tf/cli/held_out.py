@@ -1,0 +1,63 @@
+"""Find the test rows of a table that was split to train a model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from funck_tf.cli import console
+from funck_tf.cli.splitting import stratifying_columns
+from funck_tf.data.datasets import Dataset
+from funck_tf.data.fingerprints import Fingerprints
+from funck_tf.data.splits import split
+from funck_tf.data.table import Table
+from funck_tf.evaluation.provenance import hashes_of
+from funck_tf.formats import sha256_of
+
+if TYPE_CHECKING:
+    from funck_tf.models import InvariantModel
+
+_USUAL_SEEDS = (*range(10), 42)
+
+Parts = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
+
+
+def unseen_rows(
+    model: "InvariantModel", frame: pd.DataFrame, source: str, known: Dataset | None
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The test rows and the others.
+
+    Any other table is given whole, and the audit looks for seen rows in it one by one.
+    """
+    rows, schema, seed = frame.reset_index(drop=True), model.schema, model.options.seed
+    ways: list[Callable[..., Parts]] = [replace(known, frame=rows).split] if known else []
+    strata = stratifying_columns(schema, {})
+    if all(name in Table.of(rows) for name in [*strata, schema.group_by] if name):
+        ways += [partial(split, rows, stratify=s, group_by=schema.group_by) for s in (strata, [])]
+    if model.memory.seen:
+        found, how = _remembered_split(model, rows, ways), "which training didn't see"
+    else:
+        is_own = known or schema.split_from == sha256_of(source)
+        found = ways[0](seed=seed) if ways and is_own else None
+        how = f"if it was split with seed {seed}. The model doesn't record its rows"
+    if found is None:
+        return frame, None
+    console.tell(f"Using the {len(found[2]):,} test rows of {source}, {how}.")
+    return frame.iloc[found[2].index], pd.concat(found[:2])
+
+
+def _remembered_split(
+    model: "InvariantModel", rows: pd.DataFrame, ways: list[Callable[..., Parts]]
+) -> Parts | None:
+    """The split whose training rows are, by content, just those that the model remembers."""
+    hashes = hashes_of(model, Table.of(rows))
+    held = [seen for seen in model.memory.seen if seen.is_within(hashes)]
+    seeds = dict.fromkeys([model.options.seed, *_USUAL_SEEDS]) if held else ()
+    for parts in (way(seed=seed) for seed in seeds for way in ways):
+        train, validation, _ = (part.index for part in parts)
+        for own in (train, train.append(validation)):
+            if any(map(Fingerprints.of(hashes[own]).equals, held)):
+                return parts
+    return None
