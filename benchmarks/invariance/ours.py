@@ -12,7 +12,6 @@ from benchmarks.invariance.folds import Figures, Fold
 from funck_tf.training.coding import fit_codebook
 
 _ATTACKER_LIMITS = {"adult": 0.53, "dutch": 0.53, "credit": 0.52, "compas": 0.55}
-_LOOSE_SEARCH = {"max_gap": 0.1, "max_attacker_auc": 0.6}
 
 
 def codebook(fold: Fold) -> list[Figures]:
@@ -30,18 +29,12 @@ def codebook(fold: Fold) -> list[Figures]:
 
 
 def search(fold: Fold) -> list[Figures]:
-    """Each point of its frontier is a search of its own, so only Adult gets a second."""
-    found = [_searched(fold, {"max_attacker_auc": _ATTACKER_LIMITS[fold.case.data]})]
-    if fold.case.data == "adult":
-        found.append(_searched(fold, _LOOSE_SEARCH) | {"limit": _LOOSE_SEARCH["max_gap"]})
-    return found
-
-
-def _searched(fold: Fold, request: dict[str, Any]) -> Figures:
-    start, (train, validation) = time.perf_counter(), fold.given
-    options = {"max_gap": fold.case.max_gap, "seed": fold.seed, "verbose": False} | request
-    result = funck.search(fold.schema, train, validation_data=validation, **options)
-    return _scored(result.model, fold, time.perf_counter() - start, result.outcome)
+    """One point, since each limit takes a search of its own."""
+    start, (train, validation), case = time.perf_counter(), fold.given, fold.case
+    limits = {"max_gap": case.max_gap, "max_attacker_auc": _ATTACKER_LIMITS[case.data]}
+    options = {"validation_data": validation, "seed": fold.seed, "verbose": False}
+    result = funck.search(fold.schema, train, **limits, **options)
+    return [_scored(result.model, fold, time.perf_counter() - start, result.outcome)]
 
 
 def _scored(model: Any, fold: Fold, seconds: float = np.nan, outcome: str = "") -> Figures:
