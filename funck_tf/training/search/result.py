@@ -88,7 +88,7 @@ def judged_by_audit(report: Report, search: Mapping[str, Any]) -> Report:
         limits = replace(limits, max_gap=None)
     before = search.get("before_audit") or {name: search[name] for name in ("outcome", "summary")}
     outcome, words = outcomes.after_audit(before["outcome"], report.judged(limits))
-    summary = f"{words} {before['summary']}"
+    summary = f"{words} Before it: {before['summary']}"
     return report.annotate(
         search={**search, "outcome": outcome, "summary": summary, "before_audit": before}
     )
