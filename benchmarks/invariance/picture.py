@@ -30,18 +30,23 @@ def draw(means: pd.DataFrame) -> Figure:
     for axes in grid[:, 0]:
         axes.set_ylabel("Accuracy")
     handles = grid[0, 0].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside upper center", ncols=7, frameon=False, fontsize=8.5)
+    figure.legend(
+        *handles, loc="outside upper center", ncols=7, frameon=False, fontsize=8, columnspacing=1
+    )
     return figure
 
 
 def _frontiers(axes: Axes, table: pd.DataFrame, leak: str) -> None:
+    guess = table.loc[table["method"] == "Majority class", "accuracy"].item()
+    # At a limit of exactly 0, OxonFair only guesses, which would squeeze the rest into a corner.
+    table = table[table["accuracy"] > guess + 0.002]
     for depth, (method, (colour, marker)) in enumerate(_STYLES.items()):
         own = table[table["method"] == method].dropna(subset=leak).sort_values(leak)
         style = {"color": colour, "marker": marker, "markersize": 5, "zorder": 20 - depth}
         axes.plot(own[leak], own["accuracy"], linewidth=1.3 * (len(own) > 1), label=method, **style)
-    guess = table.loc[table["method"] == "Majority class", "accuracy"].item()
     axes.axhline(guess, color=BASELINE, linestyle=":", label="Majority class")
     axes.set_xlim(left=0)
     axes.set_xlabel(_LEAKS[leak], fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)
+    axes.locator_params(nbins=4)
     axes.tick_params(labelsize=8.5)

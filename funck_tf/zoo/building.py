@@ -88,8 +88,18 @@ def audit_again(entry: Entry) -> None:
     options: dict[str, Any] = {"fidelity_column": data.fidelity_column, "seed": seed}
     report = audit(load(entry.folder), test, training_data=train, **options).credited_to(data)
     if old.search:
-        report = judged_by_audit(report, old.search)
+        report = judged_by_audit(report, _doubted(old.search))
     report.save(entry.folder / REPORT_FILE, overwrite=True)
+
+
+def _doubted(search: dict[str, Any]) -> dict[str, Any]:
+    """A report of format 1 could say "met" beside a validation gap that is beyond its limit."""
+    before = search.get("before_audit") or {name: search[name] for name in ("outcome", "summary")}
+    (chosen,) = (own for own in search["candidates"] if own["chosen"])
+    is_beyond = any(chosen[key] > search["limits"][f"max_{key}"] for key in ("gap", "attacker_auc"))
+    if before["outcome"] == "met" and is_beyond:
+        before = before | {"outcome": "unconfirmed"}
+    return search | {"before_audit": before}
 
 
 def table_sha256(frame: pd.DataFrame) -> str:
