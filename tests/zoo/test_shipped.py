@@ -55,7 +55,7 @@ def test_an_entrys_files_agree_and_its_card_is_current(name):
     recipe, report = entry.recipe(), entry.report()
     # A model may have gained settings since.
     assert recipe.result.settings.items() <= model.describe().items()
-    assert report.subject.model == recipe.result.settings and report.subject.is_about(model)
+    assert report.subject.model == model.describe() and report.subject.is_about(model)
     assert report.subject.rows == recipe.result.split["test"] and report.certificate
     # `funck audit` finds the test rows by the model's seed.
     assert model.options.seed == recipe.data.seed
