@@ -20,6 +20,10 @@ binomial rates, whose variance v is at most (1/n0 + 1/n1) / 4. The chance that i
 mean is at most v / (v + t^2) by Cantelli, and at most Phi(-t / sqrt(v)) + 0.56 / (min(n0, n1)
 sqrt(v)) by Berry and Esseen, with Shevtsova's constant. The margin is the least t that keeps one
 of the two under d for every such v, or Hoeffding's if that is less.
+
+With weights, P0 and P1 are weighted mixtures. Given the weights, Hoeffding's lemma holds as it
+stands, with Kish's effective size in place of n. But the weights are a sample too, and if the heavy
+rows lie in A, P0(A) varies more than that. So n is the smaller size of `certain_rows`.
 """
 
 import math
@@ -30,9 +34,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.linalg import block_diag
+from scipy.special import betaincinv, ndtri
 
 from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.weights import are_equal, or_equal
 from funck_tf.errors import FunckError
 from funck_tf.options import weight
 
@@ -69,6 +75,8 @@ class Certificate:
     rows_used: int
     # The largest bound within the strata that a model was asked to balance, if it has such.
     notion_bound: float | None = None
+    # The least selection ratio of the model's own decisions. It too holds on its own.
+    ratio_bound: float | None = None
 
     def bound_for(self, fairness: str) -> float | None:
         if self.notion_bound is not None:
@@ -93,6 +101,7 @@ def certify(
     groups: np.ndarray,
     *,
     labels: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
     confidence: float = 0.95,
     seed: int = 0,
 ) -> Certificate:
@@ -100,10 +109,12 @@ def certify(
 
     The rows must be independent, and unseen in both training and model selection. The bounds
     cover the groups that occur in `groups`. `labels` adds the bound on equalised odds.
+    With sampling `weights`, the bounds are for the population that the rows stand for.
     """
     mean, stddev, groups = np.asarray(mean), np.asarray(stddev), np.asarray(groups)
     labels = None if labels is None else np.asarray(labels)
     _check(mean, stddev, groups, labels, confidence)
+    groups, weight_of = _weighted(groups, weights)
     rng = np.random.default_rng(seed)
 
     def pairs(members: list[np.ndarray], share: float) -> tuple[np.ndarray, np.ndarray, int]:
@@ -112,7 +123,9 @@ def certify(
         sizes = np.array([len(rows) for rows in members])
         draws = int(min(_DRAWS_PER_ROW * sizes.sum(), share * _MOST_DRAWS) / len(members)) + 100
         used = np.concatenate(members)
-        distances = _mixture_distances(mean[used], stddev[used], sizes, draws, rng)
+        shares = [weight_of[rows] / weight_of[rows].sum() for rows in members]
+        distances = _mixture_distances(mean[used], stddev[used], shares, draws, rng)
+        sizes = np.array([certain_rows(own) for own in shares])
         ranges = 1 / sizes[:, None] + 1 / sizes + 1 / (2 * draws)
         return distances, _hoeffding_margin(ranges, 1 - confidence), len(used)
 
@@ -124,19 +137,73 @@ def certify_codes(
     groups: np.ndarray,
     *,
     labels: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
     confidence: float = 0.95,
 ) -> Certificate:
     """`certify`, for an encoder that gives each row one of `codes`, which count from 0."""
+    groups, weight_of = _weighted(groups, weights)
 
     def pairs(members: list[np.ndarray], share: float) -> tuple[np.ndarray, np.ndarray, int]:
-        counts = np.array([np.bincount(codes[rows], minlength=codes.max() + 1) for rows in members])
-        sizes = counts.sum(axis=1)
-        shares = counts / sizes[:, None]
+        counts = np.array([np.bincount(codes[r], weight_of[r], codes.max() + 1) for r in members])
+        shares = counts / counts.sum(axis=1, keepdims=True)
         distances = np.array([np.abs(own - shares).sum(axis=1) / 2 for own in shares])
-        margins = [[count_margin(*sorted((m, n)), 1 - confidence) for m in sizes] for n in sizes]
-        return distances, np.array(margins), int(sizes.sum())
+        sizes, risk = np.array([certain_rows(weight_of[rows]) for rows in members]), 1 - confidence
+        if all(are_equal(weight_of[rows]) for rows in members):
+            margins = np.array(
+                [[count_margin(*sorted((m, n)), risk) for m in sizes] for n in sizes]
+            )
+        else:
+            margins = _hoeffding_margin(1 / sizes[:, None] + 1 / sizes, risk)
+        return distances, margins, sum(map(len, members))
 
     return _certificate(pairs, groups, labels, confidence)
+
+
+def least_ratio(
+    chosen: np.ndarray, groups: np.ndarray, weights: np.ndarray, confidence: float = 0.95
+) -> float:
+    """A lower bound on the selection ratio of decisions, (rows, classes), on unseen rows.
+
+    The truly worst class and pair are fixed, so just two limits must hold: Clopper and Pearson's,
+    or with weights Hoeffding's.
+    """
+    tail, lows, highs = (1 - confidence) / 2, [], []
+    for code in np.unique(groups[groups != UNKNOWN]):
+        own, hits = weights[groups == code], chosen[groups == code]
+        if are_equal(own):
+            yes, no = hits.sum(axis=0), (~hits).sum(axis=0)
+            lows.append(np.where(yes > 0, betaincinv(np.maximum(yes, 1), no + 1, tail), 0))
+            highs.append(np.where(no > 0, betaincinv(yes + 1, np.maximum(no, 1), 1 - tail), 1))
+        else:
+            rate, reach = np.average(hits, 0, own), _hoeffding_margin(1 / certain_rows(own), tail)
+            lows.append(np.maximum(rate - reach, 0))
+            highs.append(np.minimum(rate + reach, 1))
+    return float((np.min(lows, axis=0) / np.max(highs, axis=0)).min())
+
+
+def certain_rows(weights: np.ndarray) -> float:
+    """How many equal rows would vary no less than these, in the share of any set of them.
+
+    A set with the shares p of the weights and q of their squares has the variance
+    (q (1 - p)^2 + (1 - q) p^2) / Kish's size. For each p, the heaviest rows have the largest q.
+    """
+    if are_equal(weights):
+        return len(weights)
+    shares = np.sort(weights)[::-1] / weights.sum()
+    p, q = np.cumsum(shares), np.cumsum(shares**2) / np.sum(shares**2)
+    worst = np.max(q * (1 - p) ** 2 + (1 - q) * p**2)
+    return float(1 / (np.sum(shares**2) * max(4 * worst, 1)))
+
+
+def _weighted(groups: np.ndarray, weights: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The groups without the rows of weight 0, and the weights."""
+    own = np.asarray(or_equal(weights, len(groups)), float)
+    if own.shape != groups.shape or not (np.isfinite(own) & (own >= 0)).all():
+        raise FunckError("weights needs one finite number of 0 or more for each row.")
+    groups = groups if own.all() else np.where(own > 0, groups, UNKNOWN)
+    if len(np.unique(groups[groups != UNKNOWN])) < 2:
+        raise FunckError("A certificate compares groups. Give rows from at least two.")
+    return groups, own
 
 
 @lru_cache(2**12)
@@ -192,9 +259,13 @@ def _certificate(
 
 
 def _mixture_distances(
-    mean: np.ndarray, stddev: np.ndarray, sizes: np.ndarray, draws: int, rng: np.random.Generator
+    mean: np.ndarray,
+    stddev: np.ndarray,
+    weights: list[np.ndarray],
+    draws: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Estimate TV between each two mixtures. Consecutive runs of `sizes` rows make the mixtures.
+    """Estimate TV between each two mixtures. Consecutive runs of rows make them, by `weights`.
 
     TV(P, Q) is the mean of |P - Q| / (P + Q) over points drawn half from P and half from Q.
     """
@@ -208,13 +279,15 @@ def _mixture_distances(
     coefficients = np.column_stack(
         [-precision / 2, mean * precision, -reach - log_scale, np.ones(len(mean))]
     ).T.astype(dtype)
-    shares = np.repeat(np.diag(1 / sizes), sizes, axis=0).astype(np.float32)
+    sizes = np.array([len(own) for own in weights])
+    shares = block_diag(*weights).T.astype(np.float32)
     starts = np.cumsum(sizes) - sizes
     step = max(_DENSITIES_AT_ONCE // len(mean), 32)
     totals = np.zeros((len(sizes), len(sizes)))
     for group, (start, size) in enumerate(zip(starts, sizes, strict=True)):
+        chances = None if are_equal(weights[group]) else weights[group]
         for done in range(0, draws, step):
-            rows = start + rng.integers(size, size=min(step, draws - done))
+            rows = start + rng.choice(size, min(step, draws - done), p=chances)
             noise = rng.standard_normal((len(rows), mean.shape[1]))
             z = mean[rows] + stddev[rows] * noise
             # Densities are taken relative to that of the row that z came from.
@@ -249,8 +322,6 @@ def _check(
                 f"{name} has missing values. Pass integer codes with {UNKNOWN} for those rows, "
                 "as pandas.factorize gives."
             )
-    if len(np.unique(groups[groups != UNKNOWN])) < 2:
-        raise FunckError("A certificate compares groups. Give rows from at least two.")
     if not (np.isfinite([mean.min(), mean.max(), stddev.max()]).all() and stddev.min() > 0):
         raise FunckError(
             "A certificate needs finite means and positive, finite standard deviations. "

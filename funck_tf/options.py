@@ -92,7 +92,8 @@ class CodebookOptions:
             in the decisions of any model that reads them. None is 0.02, unless `min_ratio` is set.
         min_ratio: the least ratio of two groups' rates of a decision: 0.8 for the four-fifths rule.
         max_attacker_auc: a limit on the AUC for a group, which tightens `max_gap` if need be.
-        codes: the most codes. None takes 4 or 8, or one or two a class if that is more.
+        codes: the most codes. None takes 4 or 8, and more for many classes, an amount or several
+            targets.
         fairness: "parity" has the groups match outright, "equal_opportunity" within the
             positive class, and "equalized_odds" within each class.
         within: features inside each of whose values they must match as well.
@@ -142,9 +143,9 @@ class CodebookOptions:
         # No AUC is above 1 - (1 - distance)^2 / 2.
         return min(1 if self.max_gap is None else self.max_gap, 1 - math.sqrt(2 * (1 - auc)))
 
-    def code_counts(self, classes: int) -> list[int]:
+    def code_counts(self, fewest: int) -> list[int]:
         """The numbers of codes to choose from."""
-        return [self.codes] if self.codes else [max(4, classes), max(8, 2 * classes)]
+        return [self.codes] if self.codes else [fewest, 2 * fewest]
 
 
 def weight(

@@ -8,3 +8,8 @@ Protocol = Literal["quick", "paper"]
 Recipient = Literal["recipient_mlp", "recipient_boosted"]
 RECIPIENTS: tuple[Recipient, ...] = get_args(Recipient)
 PROBES: tuple[Probe, ...] = get_args(Probe)
+
+
+def task_key(place: int) -> str:
+    """What a report's tables call the first target, the second, and so on."""
+    return f"target_{place + 1}" if place else "target"

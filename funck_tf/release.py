@@ -136,7 +136,9 @@ class Code(Point):
         self, posterior: tfd.Distribution, groups: np.ndarray, **options: Any
     ) -> Certificate:
         codes = np.unique(posterior.mean(), axis=0, return_inverse=True)[1].ravel()
-        return certify_codes(codes, groups, labels=options.get("labels"))
+        return certify_codes(
+            codes, groups, labels=options.get("labels"), weights=options.get("weights")
+        )
 
     def pooled(self, mean: np.ndarray, stddev: np.ndarray, models: np.ndarray) -> tfd.Distribution:
         """Each model has centres of its own, so a code is known by its rank among them."""

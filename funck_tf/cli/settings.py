@@ -27,7 +27,7 @@ FLAGS: dict[str, tuple[type, str]] = {
     "attacker_weight": (float, "the weight of what an MLP trained alongside learns of s"),
     "fairness": (str, "parity (default), equal_opportunity or equalized_odds"),
     "latent_dim": (int, f"the size of z ({Options.latent_dim}, unless a search sets it)"),
-    "codes": (int, "the most codes of a Codebook (4 or 8, unless there are more classes)"),
+    "codes": (int, "the most codes of a Codebook (4 or 8 for two classes)"),
     "learning_rate": (float, f"Adam's first rate ({LEARNING_RATE}, unless a search sets it)"),
     "labels_per_class": (int, "train on only this many labels of each class"),
 }
@@ -113,6 +113,7 @@ def check_target(method: str, settings: dict[str, Any], schema: Schema) -> None:
             f"{CLASS_NAMES[method]} predicts a target. Name it with --target COL, or use "
             "--method cpf, which needs no labels."
         )
+    schema.sensitive.strata(settings.get("fairness", "parity"), schema.target)
 
 
 def takes(method: str, name: str) -> bool:

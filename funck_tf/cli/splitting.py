@@ -17,7 +17,7 @@ from funck_tf.errors import FunckError
 if TYPE_CHECKING:
     from funck_tf.evaluation.report.report import Report
 
-_ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts", "group_by")
+_ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts", "group_by", "weight")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,12 @@ class SplitTable:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=sources.DATA_HELP)
     group = parser.add_argument_group("columns (a known data set has its own target and s)")
-    group.add_argument("--target", metavar="COL", help="the label; an empty cell is unlabelled")
+    group.add_argument(
+        "--target",
+        metavar="COL",
+        action="append",
+        help="classes or an amount to predict; may be repeated",
+    )
     group.add_argument(
         "--sensitive", metavar="COL", action="append", help="the column to hide; may be repeated"
     )
@@ -45,13 +50,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--group-by", metavar="COL", help="an id: keep the rows of one person in one part"
     )
+    group.add_argument("--weight", metavar="COL", help="each row's survey or sampling weight")
     group.add_argument("--positive", metavar="CLASS", help="the class that rates are about")
     group.add_argument(
         "--kinds",
         metavar="COL=KIND",
         type=_assignment,
         action="append",
-        help="numeric, categorical, date, count or binary",
+        help="numeric, categorical, date, count or binary; numeric makes a target or s an amount",
     )
     group.add_argument(
         "--cuts",
@@ -88,8 +94,9 @@ def check_cells(schema: Schema, frame: pd.DataFrame) -> None:
     table = Table.of(frame)
     for column in (*schema.features, *schema.sensitive.columns):
         column.read(table)
-    if schema.target and schema.target.name in table:
-        schema.target.codes(table)
+    if schema.target:
+        schema.target.labels(table)
+    schema.weights(table)
 
 
 def fidelity_column(known: Dataset | None, schema: Schema) -> str | None:
@@ -113,16 +120,17 @@ def _given_schema(arguments: Namespace) -> Schema | None:
 
 
 def _roles(arguments: Namespace, known: Dataset | None) -> dict[str, Any]:
-    target = arguments.target or (known and known.target)
+    target = arguments.target or (known and [known.target])
     sensitive = arguments.sensitive or (known and [known.sensitive])
     if not sensitive:
         raise FunckError("Name the column to hide with --sensitive COL.")
-    own_positive = known.positive if known and target == known.target else None
+    own_positive = known.positive if known and target == [known.target] else None
     return {
         "target": target,
         "sensitive": sensitive,
         "ignore": arguments.ignore or (),
         "group_by": arguments.group_by,
+        "weight": arguments.weight,
         "kinds": dict(arguments.kinds or ()),
         "positive": own_positive if arguments.positive is None else arguments.positive,
         "cuts": {name: text.split(",") for name, text in arguments.cuts or ()} or None,
@@ -131,8 +139,8 @@ def _roles(arguments: Namespace, known: Dataset | None) -> dict[str, Any]:
 
 def stratifying_columns(schema: Schema | None, roles: dict[str, Any]) -> list[str]:
     if schema is None:
-        return [name for name in (roles["target"], *roles["sensitive"]) if name]
-    return [*([schema.target.name] if schema.target else []), *schema.sensitive.names]
+        return [*(roles["target"] or ()), *roles["sensitive"]]
+    return [*(schema.target.names if schema.target else ()), *schema.sensitive.names]
 
 
 def _assignment(text: str) -> tuple[str, str]:

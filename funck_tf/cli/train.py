@@ -136,7 +136,7 @@ def _within_budget(task: SplitTable, labels: int | None, seed: int) -> tuple[Any
     from funck_tf.training.budget import spend_on_training
 
     if labels and (target := task.schema.target):
-        return spend_on_training(task.train, task.validation, target.name, labels, seed=seed)
+        return spend_on_training(task.train, task.validation, target, labels, seed=seed)
     return task.train, task.validation
 
 

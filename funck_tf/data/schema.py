@@ -11,10 +11,10 @@ from scipy import sparse
 
 from funck_tf.data import schema_format, schema_view
 from funck_tf.data.columns import Categorical, Numeric
-from funck_tf.data.infer.classes import infer_target
 from funck_tf.data.infer.copies import note_copies
 from funck_tf.data.infer.features import infer_features
 from funck_tf.data.infer.groups import infer_sensitive
+from funck_tf.data.infer.labels import infer_target
 from funck_tf.data.infer.notes import Notes
 from funck_tf.data.infer.people import repeated_ids
 from funck_tf.data.infer.roles import Cuts, assign_roles
@@ -22,6 +22,7 @@ from funck_tf.data.sensitive import Sensitive
 from funck_tf.data.splits import units_of
 from funck_tf.data.table import Table
 from funck_tf.data.target import Label, Target
+from funck_tf.data.weights import WeightColumn, read_weights
 from funck_tf.errors import FunckError
 from funck_tf.outputs import StrPath, staged
 
@@ -38,40 +39,43 @@ class Schema:
     split_from: str | None = field(default=None, compare=False)
     # The column that tells whose record each row is, where one person has several.
     group_by: str | None = None
+    weight: WeightColumn | None = None
 
     @classmethod
     def infer(
         cls,
         data: Any,
         *,
-        target: str | None = None,
+        target: str | Sequence[str] | None = None,
         sensitive: str | Sequence[str],
         ignore: str | Sequence[str] = (),
         kinds: Mapping[str, str] | None = None,
         positive: Label | None = None,
         cuts: Cuts | None = None,
         group_by: str | None = None,
+        weight: str | None = None,
     ) -> "Schema":
         """Work out a schema from training rows. A FunckWarning tells of anything surprising.
 
         Args:
             data: A DataFrame, a file's path, or a dict of columns and 2-D blocks.
-            target: The label column, if there is one. An empty cell is an unlabelled row.
+            target: The label column, or several, if any. An empty cell is a missing label.
             sensitive: The column to hide. Several make intersectional groups.
             ignore: Columns to leave out.
             kinds: "numeric", "categorical", "date", "count" or "binary", by column name.
+                "numeric" makes a target or a sensitive column an amount.
             positive: The class that rates and gaps are about.
             cuts: Where to cut a numeric sensitive column into groups, as in `{"age": [30, 60]}`.
             group_by: The column of ids, if one person has several rows. Give `split` the same.
+            weight: The column of survey or sampling weights, for training and every audit figure.
         """
         table = Table.of(data)
-        group_by = None if group_by is None else table.resolve(group_by)
-        roles = assign_roles(table, target, sensitive, ignore, kinds or {}, cuts, group_by)
-        if target is None and positive is not None:
-            raise FunckError(f"positive={positive!r} names a class, so it needs a target.")
+        group_by, weight = (name and table.resolve(name) for name in (group_by, weight))
+        roles = assign_roles(table, target, sensitive, ignore, kinds or {}, cuts, group_by, weight)
+        weights = read_weights(table.series(weight)) if weight else np.ones(len(table))
         notes = Notes()
-        y = None if target is None else infer_target(table, target, positive, notes)
-        s = infer_sensitive(table, roles.sensitive, notes)
+        y = infer_target(table, roles.targets, positive, weights, notes)
+        s = infer_sensitive(table, roles, weights, notes)
         ids = []
         if group_by is None:
             others = [name for name in table.columns if not roles.features.get(name)]
@@ -80,7 +84,8 @@ class Schema:
         features = infer_features(table, kept, notes)
         note_copies(table, features, y, s, notes)
         notes.announce()
-        return cls(features, y, s, tuple(notes.texts), group_by=group_by)
+        column = WeightColumn(weight, float(weights.mean())) if weight else None
+        return cls(features, y, s, tuple(notes.texts), group_by=group_by, weight=column)
 
     def table(self, data: Any) -> Table:
         """`data` as a Table. A bare matrix stands for the schema's only block of features."""
@@ -91,6 +96,10 @@ class Schema:
     def people(self, table: Table) -> np.ndarray:
         """A number for each row, which the rows of one person share."""
         return units_of(table, self.group_by if self.group_by and self.group_by in table else None)
+
+    def weights(self, table: Table) -> np.ndarray:
+        """Each row's weight. On the training rows they average 1."""
+        return self.weight.read(table) if self.weight else np.ones(len(table))
 
     def get_config(self) -> dict[str, Any]:
         """The schema as plain JSON values."""
@@ -122,7 +131,7 @@ class Schema:
         return schema_view.as_html(self._columns(), self.notes)
 
     def _columns(self) -> Iterator[schema_view.Row]:
-        return schema_view.describe_columns(self.features, self.target, self.sensitive)
+        return schema_view.describe_columns(self.features, self.target, self.sensitive, self.weight)
 
 
 def require_schema(taker: str, schema: Any) -> None:

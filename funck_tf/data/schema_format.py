@@ -6,25 +6,32 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from funck_tf.data.amount import Amount
 from funck_tf.data.columns import KINDS, Categorical, Numeric
-from funck_tf.data.sensitive import Sensitive, SensitiveColumn
+from funck_tf.data.sensitive import Sensitive, SensitiveAmount, SensitiveColumn
+from funck_tf.data.several import Several
 from funck_tf.data.spelling import category_key
-from funck_tf.data.target import Target
+from funck_tf.data.target import Classes, Target
+from funck_tf.data.weights import WeightColumn
 from funck_tf.errors import FunckError
 from funck_tf.formats import refuse_newer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Stored only where they are set, so that what is hashed of a version 1 schema stays the same.
+_OPTIONAL = ("group_by", "weight", "positive_is_guess")
 
 
 def to_config(fields: Mapping[str, Any]) -> dict[str, Any]:
     """`fields` are those of a Schema, from `dataclasses.asdict`."""
-    config = {"format_version": FORMAT_VERSION, **json.loads(json.dumps(fields))}
+    config = {"format_version": FORMAT_VERSION, **json.loads(json.dumps(fields), object_hook=_set)}
     config["features"] = [
         {"name": entry["name"], "kind": "categorical"} | entry for entry in config["features"]
     ]
-    if config["group_by"] is None:
-        del config["group_by"]
     return config
+
+
+def _set(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if value or key not in _OPTIONAL}
 
 
 def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,7 +45,9 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
         features = tuple(map(_feature, fields["features"]))
         target = _target(fields["target"]) if fields["target"] else None
         sensitive = _sensitive(fields["sensitive"])
-        names = [*(f.name for f in features), *sensitive.names, *([target.name] if target else [])]
+        weight = _weight(fields["weight"]) if fields.get("weight") else None
+        names = [*(f.name for f in features), *sensitive.names, *(target.names if target else ())]
+        names += [weight.name] if weight else []
         _require(bool(features), "features", "at least one entry")
         for name in names:
             _require(isinstance(name, str) and names.count(name) == 1, name, "exactly one role")
@@ -49,7 +58,12 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
     origin = {"notes": fields.get("notes", ())} | {
         k: fields.get(k) for k in ("split_from", "group_by")
     }
-    return {"features": features, "target": target, "sensitive": sensitive, **origin}
+    return {
+        "features": features,
+        "target": target,
+        "sensitive": sensitive,
+        "weight": weight,
+    } | origin
 
 
 def _feature(entry: dict[str, Any]) -> Numeric | Categorical:
@@ -76,7 +90,37 @@ def _feature(entry: dict[str, Any]) -> Numeric | Categorical:
 
 
 def _target(entry: dict[str, Any]) -> Target:
-    target = Target(**entry)
+    readers = {"classes": _classes, "amount": _amount, "several": _several}
+    kind = entry.pop("kind", "classes")
+    _require(kind in readers, "target", f"a kind among {', '.join(readers)}")
+    return readers[kind](entry)
+
+
+def _several(entry: dict[str, Any]) -> Several:
+    parts = tuple(part for column in entry["columns"] for part in _target(column).parts)
+    _require(len(parts) > 1, "target", "two or more columns")
+    return Several(parts)
+
+
+def _amount(entry: dict[str, Any]) -> Amount:
+    amount = Amount(**entry)
+    fits = len(amount.means) == len(amount.shares) == len(amount.cuts) + 1 > 1
+    _require(
+        fits and _rises(amount.cuts) and _rises(amount.means) and min(amount.shares) > 0,
+        amount.name,
+        "rising cuts, and a rising mean and a positive share for each bin",
+    )
+    return amount
+
+
+def _weight(entry: dict[str, Any]) -> WeightColumn:
+    weight = WeightColumn(**entry)
+    _require(0 < weight.mean < math.inf, weight.name, "a positive mean")
+    return weight
+
+
+def _classes(entry: dict[str, Any]) -> Classes:
+    target = Classes(**entry)
     _check_categories(target.name, target.categories)
     count = len(target.classes)
     _require(count > 1, target.name, "two or more classes")
@@ -86,11 +130,12 @@ def _target(entry: dict[str, Any]) -> Target:
 
 
 def _sensitive(entry: dict[str, Any]) -> Sensitive:
-    columns, groups = tuple(SensitiveColumn(**c) for c in entry["columns"]), entry["groups"]
+    kinds = {None: SensitiveColumn, "amount": SensitiveAmount}
+    columns, groups = tuple(kinds[c.get("kind")](**c) for c in entry["columns"]), entry["groups"]
     for column in columns:
         _check_categories(column.name, column.categories)
-        if column.cuts:
-            rising = all(low < high for low, high in pairwise(column.cuts))
+        if column.cuts or isinstance(column, SensitiveAmount):
+            rising = _rises(column.cuts)
             fits = len(column.categories) == len(column.cuts) + 1
             _require(rising and fits, column.name, "rising cuts, and one more category than cuts")
     _require(len(set(groups)) == len(groups) > 1, "groups", "two or more entries, all different")
@@ -100,6 +145,10 @@ def _sensitive(entry: dict[str, Any]) -> Sensitive:
         )
         _require(fits, "groups", "a category's position for each sensitive column")
     return Sensitive(columns, groups)
+
+
+def _rises(numbers: Sequence[float]) -> bool:
+    return all(map(math.isfinite, numbers)) and all(low < high for low, high in pairwise(numbers))
 
 
 def _check_categories(name: str, categories: Sequence[str]) -> None:

@@ -6,13 +6,12 @@ from html import escape
 import numpy as np
 
 from funck_tf.data.columns import Categorical, Numeric
-from funck_tf.data.messages import quoted
 from funck_tf.data.sensitive import Sensitive
-from funck_tf.data.target import Target
+from funck_tf.data.target import Target, listing
+from funck_tf.data.weights import WeightColumn
 
 Row = tuple[str, str, str]
 _HEADINGS = ("column", "role", "details")
-_VALUES_SHOWN = 4
 
 
 def as_text(columns: Iterable[Row], notes: Sequence[str]) -> str:
@@ -38,24 +37,23 @@ def as_html(columns: Iterable[Row], notes: Sequence[str]) -> str:
 
 
 def describe_columns(
-    features: Iterable[Numeric | Categorical], target: Target | None, sensitive: Sensitive
+    features: Iterable[Numeric | Categorical],
+    target: Target | None,
+    sensitive: Sensitive,
+    weight: WeightColumn | None,
 ) -> Iterator[Row]:
-    if target:
-        positive = target.categories[target.positive]
-        yield target.name, "target", f"{_listing(target.categories)}; positive is {positive!r}"
+    for part in target.parts if target else ():
+        yield part.name, "target", part.details
+    if weight:
+        yield weight.name, "weight", f"mean {weight.mean:.6g}"
     for column in sensitive.columns:
-        yield column.name, "sensitive", _listing(column.categories)
+        yield column.name, "sensitive", listing(column.categories)
     for feature in features:
         if isinstance(feature, Categorical):
             other = ", and one slot for the rest" if feature.has_other else ""
-            yield feature.name, "categorical", _listing(feature.categories) + other
+            yield feature.name, "categorical", listing(feature.categories) + other
         else:
             yield feature.name, feature.kind, ", ".join(_facts(feature))
-
-
-def _listing(values: tuple[str, ...]) -> str:
-    count = f" ({len(values):,} in all)" if len(values) > _VALUES_SHOWN else ""
-    return quoted(values, _VALUES_SHOWN) + count
 
 
 def _facts(column: Numeric) -> Iterator[str]:

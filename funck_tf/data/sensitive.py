@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from funck_tf.data.amount import bins_of
 from funck_tf.data.matching import UNKNOWN, match, notify_if_mostly_unseen
 from funck_tf.data.messages import notify
 from funck_tf.data.parsing.distinct import distinct_rows
@@ -36,9 +37,14 @@ class SensitiveColumn:
         """Each row's category code, and the categories: the listed ones, then any new ones."""
         if not self.cuts:
             return match(table.series(self.name), self.categories)
-        numbers = self.read(table)
-        codes = np.searchsorted(self.cuts, numbers, side="right")
-        return np.where(np.isnan(numbers), UNKNOWN, codes), list(self.categories)
+        return bins_of(self.read(table), self.cuts), list(self.categories)
+
+
+@dataclass(frozen=True)
+class SensitiveAmount(SensitiveColumn):
+    """A number that is hidden itself. Its bins are its groups, and an audit looks within them."""
+
+    kind: str = "amount"
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,10 @@ class Sensitive:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @property
+    def amounts(self) -> list[SensitiveAmount]:
+        return [column for column in self.columns if isinstance(column, SensitiveAmount)]
 
     @property
     def group_values(self) -> tuple[tuple[str, ...], ...]:
@@ -86,14 +96,17 @@ class Sensitive:
 
     def strata(self, fairness: Fairness, target: Target | None) -> "Strata":
         """The sets of rows within which this notion of fairness has the groups match."""
-        classes = target.width if target else 0
-        positive = target.positive if target else None
-        by_label = {
-            "parity": [0] * (classes + 1),
-            "equal_opportunity": [0 if c == positive else UNKNOWN for c in range(classes + 1)],
-            "equalized_odds": [*range(classes), UNKNOWN],
-        }
-        return Strata(tuple(by_label[fairness]), self.group_count)
+        if fairness == "parity":
+            return Strata((0,), self.group_count)
+        if target is None:
+            return Strata((UNKNOWN,), self.group_count)
+        purpose = f"The fairness {fairness!r}"
+        own = target.classes_for(purpose, "It compares groups within a class, so use 'parity'.")
+        if fairness == "equalized_odds":
+            return Strata((*range(own.width), UNKNOWN), self.group_count)
+        positive = own.named_positive(purpose)
+        by_label = (0 if code == positive else UNKNOWN for code in range(own.width + 1))
+        return Strata(tuple(by_label), self.group_count)
 
     def notify_of_unknown_groups(self, unknown: int, rows: int) -> None:
         if unknown:
@@ -127,7 +140,8 @@ class Sensitive:
 class Strata:
     """Where groups are compared. A cell is one group's rows within one stratum.
 
-    `by_label` has each class's stratum, and last that of unlabelled rows. UNKNOWN is in none.
+    `by_label` has each class's stratum, and last that of unlabelled rows, or one entry for all.
+    UNKNOWN is in none.
     """
 
     by_label: tuple[int, ...]
@@ -143,7 +157,7 @@ class Strata:
 
     def of(self, labels: np.ndarray) -> np.ndarray:
         """Each row's stratum."""
-        return np.take(self.by_label, labels)
+        return np.take(self.by_label, labels % len(self.by_label))
 
     def cells(self, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Each row's cell, counted through the groups of one stratum after another."""

@@ -1,30 +1,162 @@
-"""What z should predict. Callers ask it about labels and decisions, not about its classes."""
+"""What z should predict. Callers ask it about labels and answers, not about its kind."""
 
+import abc
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self, final
 
 import numpy as np
 import pandas as pd
 
 from funck_tf.data.matching import UNKNOWN, match
-from funck_tf.data.messages import bad_cells
+from funck_tf.data.messages import bad_cells, listed, option, quoted
 from funck_tf.data.spelling import to_text
 from funck_tf.data.table import Table
-from funck_tf.errors import FunckError, suggest
+from funck_tf.errors import FunckError, check_choice, suggest
 from funck_tf.options import weight
 
 Label = str | int | float | bool
 ClassWeight = Mapping[Any, float] | None
+_VALUES_SHOWN = 4
 
 
+class Target(abc.ABC):
+    """A batch holds each row's label as one code, which is UNKNOWN for an unlabelled row.
+
+    A model's answers have `width` columns: one for each class, and one for an amount.
+    """
+
+    # Completes "The target ...", where something needs one column of classes.
+    nature: ClassVar[str]
+
+    @property
+    @abc.abstractmethod
+    def parts(self) -> tuple["TargetColumn", ...]:
+        """Its columns."""
+
+    @property
+    @abc.abstractmethod
+    def width(self) -> int: ...
+
+    @abc.abstractmethod
+    def codes(self, table: Table) -> np.ndarray:
+        """Each row's label."""
+
+    @abc.abstractmethod
+    def joined(self, table: Table, y: Any) -> Table:
+        """The table with these labels in place of its own."""
+
+    def packed(self, codes: list[Any]) -> Any:
+        """One label for each row, from its code in each part. Arrays and tensors both serve."""
+        return codes[0]
+
+    def unpacked(self, labels: Any) -> list[Any]:
+        """Undo `packed`."""
+        return [labels]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(part.name for part in self.parts)
+
+    @property
+    def slices(self) -> list[slice]:
+        """Each part's columns among the answers."""
+        ends = np.cumsum([part.width for part in self.parts]).tolist()
+        return [slice(end - part.width, end) for part, end in zip(self.parts, ends, strict=True)]
+
+    @property
+    @abc.abstractmethod
+    def fewest_codes(self) -> int:
+        """How many codes serve it at the least."""
+
+    @property
+    def only_classes(self) -> "Classes | None":
+        """Itself, if it is one column of classes."""
+        return None
+
+    def classes_for(self, purpose: str, remedy: str) -> "Classes":
+        if self.only_classes is None:
+            raise FunckError(
+                f"{purpose} needs one target of classes, and {listed(self.names)} {self.nature}. "
+                + remedy
+            )
+        return self.only_classes
+
+    def slice_of_classes(self, name: str | None) -> slice:
+        """The columns of the answers that are the class probabilities of this part."""
+        places = dict(zip(self.names, zip(self.parts, self.slices, strict=True), strict=True))
+        if name is not None:
+            check_choice("target", name, places)
+        chosen, own = (self, slice(None)) if name is None else places[name]
+        choose = ", or choose one with target=NAME" * (len(chosen.parts) > 1)
+        chosen.classes_for("predict_proba", f"Use predict_target{choose}.")
+        return own
+
+    def labels(self, table: Table) -> np.ndarray:
+        """`codes`, for a table that may lack a column: its rows are then unlabelled there."""
+        unknown = np.full(len(table), UNKNOWN, np.int32)
+        return self.packed([p.codes(table) if p.name in table else unknown for p in self.parts])
+
+    def label_weights(self, class_weight: ClassWeight) -> np.ndarray:
+        """Weights to index by label, modulo their number."""
+        if class_weight:
+            self.classes_for("class_weight", "Use sample_weight.")
+        return np.ones(1, np.float32)
+
+    def require_labels(self, labelled: int) -> None:
+        if not labelled:
+            raise FunckError(
+                f"Every cell of the target {' and '.join(map(repr, self.names))} is empty. Label a "
+                "few rows, or train without a target, as CPF does."
+            )
+
+
+class TargetColumn(Target):
+    """One column. Its codes count from 0 to under `code_count`."""
+
+    name: str
+    # The place of the answer that rises with the outcome.
+    positive: int
+
+    @property
+    @abc.abstractmethod
+    def code_count(self) -> int: ...
+
+    @property
+    @abc.abstractmethod
+    def details(self) -> str:
+        """Its line in a printed schema."""
+
+    @abc.abstractmethod
+    def predictions(self, answers: np.ndarray) -> np.ndarray:
+        """The one value that its answers predict for each row, as the column would hold it."""
+
+    @abc.abstractmethod
+    def shown(self, answers: np.ndarray) -> dict[str, np.ndarray]:
+        """The answers that a person would compare, by name."""
+
+    @abc.abstractmethod
+    def true_answers(self, table: Table) -> np.ndarray:
+        """What a perfect model would answer, with NaN for an unlabelled row."""
+
+    @property
+    def parts(self) -> tuple[Self]:
+        return (self,)
+
+    def joined(self, table: Table, y: Any) -> Table:
+        return table.with_column(self.name, y)
+
+
+@final
 @dataclass(frozen=True)
-class Target:
-    """A column of classes. `classes` keeps the user's own values; `positive` indexes it."""
+class Classes(TargetColumn):
+    """`classes` keeps the user's own values, and `positive` indexes it."""
 
     name: str
     classes: tuple[Label, ...]
     positive: int = 1
+    # Among many classes nobody named one, so no figure may be about `positive` alone.
+    positive_is_guess: bool = field(default=False, compare=False)
 
     @property
     def categories(self) -> tuple[str, ...]:
@@ -33,8 +165,24 @@ class Target:
 
     @property
     def width(self) -> int:
-        """How many outputs its head has."""
         return len(self.classes)
+
+    @property
+    def code_count(self) -> int:
+        return len(self.classes)
+
+    @property
+    def fewest_codes(self) -> int:
+        return max(4, self.width)
+
+    @property
+    def details(self) -> str:
+        positive = f"; positive is {self.categories[self.positive]!r}"
+        return listing(self.categories) + positive * (not self.positive_is_guess)
+
+    @property
+    def only_classes(self) -> Self:
+        return self
 
     @property
     def compared_classes(self) -> list[int]:
@@ -42,7 +190,6 @@ class Target:
         return [self.positive] if self.width == 2 else list(range(self.width))
 
     def codes(self, table: Table) -> np.ndarray:
-        """Each row's index into `classes`, or UNKNOWN for an unlabelled row."""
         cells = table.series(self.name)
         codes, names = match(cells, self.categories)
         strangers = codes >= len(self.classes)
@@ -52,12 +199,25 @@ class Target:
             raise bad_cells(cells, strangers, "has a label that is not one of its classes", remedy)
         return codes
 
-    def labels(self, table: Table) -> np.ndarray:
-        """`codes`, for a table that may lack the column: its rows are then unlabelled."""
-        return self.codes(table) if self.name in table else np.full(len(table), UNKNOWN, np.int32)
+    def predictions(self, answers: np.ndarray) -> np.ndarray:
+        return pd.Series(self.classes).to_numpy()[answers.argmax(axis=1)]
+
+    def shown(self, answers: np.ndarray) -> dict[str, np.ndarray]:
+        return {self.categories[code]: answers[:, code] for code in self.compared_classes}
+
+    def true_answers(self, table: Table) -> np.ndarray:
+        labels = self.labels(table)[:, None]
+        return np.where(labels == UNKNOWN, np.nan, labels == np.arange(self.width))
+
+    def named_positive(self, purpose: str) -> int:
+        if self.positive_is_guess:
+            raise FunckError(
+                f"{purpose} is about one class, and {self.name!r} has {self.width}. Name it with "
+                f"{option('positive', 'CLASS')}."
+            )
+        return self.positive
 
     def label_weights(self, class_weight: ClassWeight) -> np.ndarray:
-        """A weight for each label, and last the weight 1 of unlabelled rows."""
         weights = np.ones(self.width + 1, np.float32)
         for label, given in (class_weight or {}).items():
             if label not in self.classes:
@@ -68,9 +228,7 @@ class Target:
             weights[self.classes.index(label)] = weight(f"class_weight[{label!r}]", given)
         return weights
 
-    def require_labels(self, labelled: int) -> None:
-        if not labelled:
-            raise FunckError(
-                f"Every cell of the target {self.name!r} is empty. Label a few rows of each class, "
-                "or train without a target, as CPF does."
-            )
+
+def listing(categories: tuple[str, ...]) -> str:
+    count = f" ({len(categories):,} in all)" if len(categories) > _VALUES_SHOWN else ""
+    return quoted(categories, _VALUES_SHOWN) + count

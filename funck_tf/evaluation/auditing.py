@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from funck_tf.certificate import Certificate, least_ratio
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
@@ -20,7 +21,7 @@ from funck_tf.evaluation.probes import assign_folds, check_rows
 from funck_tf.evaluation.provenance import KnownRows, known_rows, provenance_of
 from funck_tf.evaluation.recipients import Exposure
 from funck_tf.evaluation.report.report import Report
-from funck_tf.evaluation.sample import MAX_ROWS
+from funck_tf.evaluation.sample import MAX_ROWS, Sample
 
 
 def audit(
@@ -115,23 +116,38 @@ def _views(
         folds = assign_folds(sample.s, seed=seed)
         exposures = [
             Exposure(
-                partial(draw, posterior), np.where(own, UNKNOWN, sample.s), z[own], own.nonzero()[0]
+                partial(draw, posterior),
+                np.where(own, UNKNOWN, sample.s),
+                z[own],
+                own.nonzero()[0],
+                sample.weights,
             )
             for own in folds == np.unique(folds)[:, None]
         ]
     else:
-        theirs = partial(draw, model.posterior_of_rows(*known))
-        exposures = [Exposure(theirs, known.groups, z, np.arange(len(z)))]
-    certificate, notion = None, Notion.of(model, sample)
-    if held_out and released == release.name:
-        labels = sample.task.labels if sample.task else None
-        certificate = release.certify(posterior, sample.s, labels=labels, seed=seed)
-    if certificate and notion:
-        certificate = notion.certified(certificate, release, posterior, seed)
+        theirs = partial(draw, model.posterior_of_rows(known.numbers, known.codes, known.groups))
+        exposures = [Exposure(theirs, known.groups, z, np.arange(len(z)), known.weights)]
+    is_certified = held_out and released == release.name
+    certificate = _certificate(model, exam.whole, seed) if is_certified else None
     again = draw(posterior, np.random.default_rng([seed, 2]), 1)[0]
-    answers = _own_answers(model, sample.table, z) if sample.task else {}
-    flip_rate = exam.flip_rate(z, again, model) if sample.task else None
-    return Views(encoded, exposures, answers, certificate, flip_rate, notion)
+    answers = _own_answers(model, sample.table, z) if sample.tasks else {}
+    flip_rate = exam.flip_rate(z, again, model)
+    return Views(encoded, exposures, answers, certificate, flip_rate, Notion.of(model, sample))
+
+
+def _certificate(model: Any, rows: Sample, seed: int) -> Certificate | None:
+    release, posterior = model.release, model.posterior(rows.table)
+    classes = model.schema.target.only_classes if rows.tasks else None
+    options = {"weights": rows.weights, "seed": seed}
+    found = release.certify(posterior, rows.s, labels=rows.labels if classes else None, **options)
+    if found and (notion := Notion.of(model, rows)):
+        found = notion.certified(found, release, posterior, **options)
+    if found and classes and model.predictor:
+        s = model.preprocessing.condition(np.full(len(rows.s), UNKNOWN, np.int32))
+        decisions = model.answers(release.seeded(posterior, seed), s).numpy().argmax(axis=1)
+        chosen = decisions[:, None] == classes.compared_classes
+        found = replace(found, ratio_bound=least_ratio(chosen, rows.s, rows.weights))
+    return found
 
 
 def _own_answers(model: Any, table: Table, z: np.ndarray) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.sensitive import Strata
+from funck_tf.data.weights import effective_rows, or_equal
 from funck_tf.evaluation import metrics
 
 Source = Literal["training", "validation", "audit"]
@@ -57,6 +58,8 @@ class Evidence:
     rows: str = "validation rows"
     groups: Sequence[str] = ()
     is_unseen: bool = True
+    # What "usefulness" is, in words.
+    use: str = "an AUC for the target"
 
     def value(self, figure: str) -> float:
         """The largest of any probe and group, or NaN if there is none."""
@@ -65,11 +68,12 @@ class Evidence:
 
 
 class Cohort(NamedTuple):
-    """Some rows' class and group codes, and the strata within which their groups are compared."""
+    """Some rows' label and group codes, and the strata within which their groups are compared."""
 
     labels: np.ndarray
     groups: np.ndarray
     strata: Strata
+    weights: np.ndarray | None = None
 
     @property
     def sizes(self) -> np.ndarray:
@@ -78,13 +82,15 @@ class Cohort(NamedTuple):
         return np.bincount(cells[cells != UNKNOWN], minlength=np.prod(shape)).reshape(shape)
 
     def gaps(self, chances: np.ndarray) -> Readings:
-        """Each pair of groups' difference in each decision. `chances` is (rows, classes)."""
-        return Readings.joined([_gaps(chances[r], self.groups[r]) for r in self.by_stratum()])
+        """Each pair of groups' difference in each decision. `chances` is (rows, decisions)."""
+        rows = (chances, self.groups, or_equal(self.weights, len(chances)))
+        return Readings.joined([_gaps(*(own[r] for own in rows)) for r in self.by_stratum()])
 
     def attacker_aucs(self, scores: np.ndarray) -> Readings:
         """How well `scores`, (rows, groups), pick out each group. A row of NaN is left out."""
         groups = np.where(np.isnan(scores[:, 0]), UNKNOWN, self.groups)
-        return Readings.joined([_aucs(scores[r], groups[r]) for r in self.by_stratum()])
+        rows = (scores, groups, or_equal(self.weights, len(scores)))
+        return Readings.joined([_aucs(*(own[r] for own in rows)) for r in self.by_stratum()])
 
     def by_stratum(self) -> list[np.ndarray]:
         strata = self.strata.of(self.labels)
@@ -98,21 +104,12 @@ def beats_chance(auc: float, labels: np.ndarray) -> bool:
     return bool(auc - 0.5 > np.clip(_LEAST_ERRORS * error, *_LEAD_RANGE))
 
 
-def fidelity(x: np.ndarray, rebuilt: np.ndarray) -> Readings:
-    """R2 is 1 less a ratio of two means over rows, so the delta method gives its error."""
-    r2 = metrics.r2(x, rebuilt)
-    missed, total = (np.square(x - other).sum(axis=1) for other in (rebuilt, x.mean(axis=0)))
-    return Readings.single(r2, np.std(missed - (1 - r2) * total) / (total.mean() * np.sqrt(len(x))))
-
-
-def _gaps(chances: np.ndarray, groups: np.ndarray) -> Readings:
-    counts = np.bincount(groups[groups != UNKNOWN])
+def _gaps(chances: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> Readings:
+    counts = effective_rows(groups, weights)
     codes = np.flatnonzero(counts >= FEWEST_ROWS)
     if len(codes) < 2:
         return Readings.joined([])
-    # Of two classes, one tells all.
-    chances = chances[:, 1:] if chances.shape[1] == 2 else chances
-    rates = np.array([chances[groups == code].mean(axis=0) for code in codes])
+    rates = np.array([np.average(chances, 0, weights * (groups == code)) for code in codes])
     common = (chances.sum(axis=0) + 1) / (len(chances) + 2)
     first, second = np.triu_indices(len(codes), 1)
     sizes = 1 / counts[codes[first]] + 1 / counts[codes[second]]
@@ -120,13 +117,13 @@ def _gaps(chances: np.ndarray, groups: np.ndarray) -> Readings:
     return Readings(np.abs(rates[first] - rates[second]).ravel(), errors.ravel())
 
 
-def _aucs(scores: np.ndarray, groups: np.ndarray) -> Readings:
-    counts = np.bincount(groups[groups != UNKNOWN], minlength=scores.shape[1])
+def _aucs(scores: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> Readings:
+    counts = effective_rows(groups, weights, scores.shape[1])
     others = counts.sum() - counts
     judged = np.flatnonzero(np.minimum(counts, others) >= FEWEST_ROWS)
     judged = judged[:1] if len(counts) == 2 else judged
     errors = _auc_error(counts[judged], others[judged])
-    return Readings(metrics.class_aucs(groups, scores)[judged], errors)
+    return Readings(metrics.class_aucs(groups, scores, weights)[judged], errors)
 
 
 def _auc_error(rows: Any, other_rows: Any) -> Any:

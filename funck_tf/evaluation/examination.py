@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,25 +15,30 @@ from funck_tf.data.table import Table
 from funck_tf.errors import check_choice
 from funck_tf.evaluation import segments
 from funck_tf.evaluation.fidelity import choose_fidelity_column
+from funck_tf.evaluation.hidden_amounts import read_amount
 from funck_tf.evaluation.measurements import Key, Results, run_probes
 from funck_tf.evaluation.notions import Notion
 from funck_tf.evaluation.probe_models import PROTOCOLS, Protocol
-from funck_tf.evaluation.probes import Predictions, Representation, classify
+from funck_tf.evaluation.probes import Representation
 from funck_tf.evaluation.proxies import find_proxies
 from funck_tf.evaluation.recipients import Exposure
 from funck_tf.evaluation.report.contents import Subject
 from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.sample import FEWEST_ROWS, Sample, read_sample, segment_columns
 from funck_tf.evaluation.tabulation import figure_table, group_table
+from funck_tf.evaluation.tasks import Task
 from funck_tf.formats import plain_json
 from funck_tf.layers.preprocessing import feature_matrix, feature_slices
 from funck_tf.options import whole_number
+from funck_tf.probe_names import RECIPIENTS
+
+_NO_TARGET: dict[str, Any] = {"target": None, "classes": [], "positive": None}
 
 
 class Views(NamedTuple):
     """What an encoder gave for the rows. The first of `encoded` is the one that is judged.
 
-    `answers` has its own predictor's probabilities, by the name of a probe.
+    `answers` has its own predictor's, by the name of a probe.
     """
 
     encoded: Mapping[str, Representation]
@@ -46,11 +51,12 @@ class Views(NamedTuple):
 
 @dataclass(frozen=True)
 class Examination:
-    """The rows of an audit, and its options."""
+    """The rows of an audit, and its options. Probes get `sample`, and a certificate `whole`."""
 
     schema: Schema
     rows: int
     sample: Sample
+    whole: Sample
     segments: list[str]
     protocol: Protocol
     fidelity: Numeric | None
@@ -74,21 +80,23 @@ class Examination:
             whole_number("max_rows", max_rows, least=FEWEST_ROWS)
         asked = segment_columns(schema, table, segments)
         sample = read_sample(schema, table, max_rows=max_rows, seed=seed)
+        whole = sample
+        if max_rows is not None and len(table) > max_rows:
+            whole = read_sample(schema, table, max_rows=None, seed=seed)
         fidelity = choose_fidelity_column(schema, sample.table, fidelity_column)
-        return cls(schema, len(table), sample, asked, protocol, fidelity, seed)
+        return cls(schema, len(table), sample, whole, asked, protocol, fidelity, seed)
 
-    def flip_rate(self, z: np.ndarray, again: np.ndarray, model: Any) -> float:
+    def flip_rate(self, z: np.ndarray, again: np.ndarray, model: Any) -> float | None:
         """How often two calls decide differently, by the model's predictor or a linear one."""
-        both, task = np.concatenate([z, again]), self.sample.task
-        if model.predictor:
-            s = model.preprocessing.condition(np.full(len(both), UNKNOWN, np.int32))
-            decisions = model.answers(both, s).numpy().argmax(axis=1)
-        else:
-            assert task is not None
-            decisions = classify(
-                "linear", both, np.tile(task.labels, 2), train=(z, task.labels)
-            ).predicted
-        return float((decisions[: len(z)] != decisions[len(z) :]).mean())
+        both, changes = np.concatenate([z, again]), []
+        s = model.preprocessing.condition(np.full(len(both), UNKNOWN, np.int32))
+        for task in self.sample.tasks.values():
+            if model.predictor:
+                answers = model.answers(both, s).numpy()[:, task.columns]
+            else:
+                answers = task.answers("linear", z, both, self.seed)
+            changes.append(np.not_equal(*np.split(task.decide(answers), 2)))
+        return np.average(np.any(changes, 0), weights=self.sample.weights) if changes else None
 
     def report(self, views: Views, **subject: Any) -> Report:
         """`subject` has the fields of `Subject` that depend on the encoder."""
@@ -105,10 +113,11 @@ class Examination:
             protocol=self.protocol,
             seed=self.seed,
         )
-        target = schema.target if sample.task else None
-        for probe, chances in views.answers.items():
-            assert sample.task is not None
-            results[Key(released, "target", probe)] = sample.task.score(chances)
+        tasks = {k: t.focused(results[Key(released, k, "linear")]) for k, t in sample.tasks.items()}
+        for probe, answers in views.answers.items():
+            for key, task in tasks.items():
+                results[Key(released, key, probe)] = task.score(answers[:, task.columns])
+        first, *others = [task.description for task in tasks.values()] or [_NO_TARGET]
         rebuilt = results[Key(released, "features", "linear")].predicted
         return Report(
             subject=Subject(
@@ -118,33 +127,38 @@ class Examination:
                 rows=self.rows,
                 sensitive=list(schema.sensitive.names),
                 groups=sample.group_names,
-                target=target.name if target else None,
-                classes=list(target.categories) if target else [],
-                positive=target.categories[target.positive] if target else None,
+                **first,
+                other_targets=others,
                 fidelity_column=self.fidelity.name if self.fidelity else None,
                 protocol=self.protocol,
                 seed=self.seed,
             ),
-            table=figure_table(results, target.compared_classes if target else (), views.notion),
-            groups=group_table(
-                results, sample.s, sample.group_names, target.positive if target else 0
-            ),
-            proxies=find_proxies(x, rebuilt, slices, sample.s, seed=self.seed),
+            table=figure_table(results, tasks, views.notion),
+            groups=group_table(results, tasks, sample.s, sample.group_names),
+            proxies=find_proxies(x, rebuilt, slices, sample.s, sample.weights, seed=self.seed),
+            amounts=self._amounts(results, views, x),
             certificate=views.certificate,
-            segments=self._segments(results, released),
+            segments=self._segments(results, tasks, released) if tasks else None,
             flip_rate=views.flip_rate,
             notes=tuple(sample.notes),
         )
 
-    def _segments(self, results: Results, released: str) -> list[dict[str, Any]] | None:
-        target, sample = self.schema.target, self.sample
-        if not (target and sample.task):
-            return None
-        found, raw = (
-            cast(Predictions, results[Key(of, "target", "linear")]) for of in (released, "raw")
-        )
-        parts = list(segments.partitions(self.schema, sample.table, self.segments))
-        classes = {code: target.categories[code] for code in target.compared_classes}
-        return plain_json(
-            segments.scan(parts, found, raw, classes, sample.group_names, self.segments)
-        )
+    def _segments(
+        self, results: Results, tasks: Mapping[str, Task], released: str
+    ) -> list[dict[str, Any]]:
+        parts = list(segments.partitions(self.schema, self.sample.table, self.segments))
+        found, groups = [], self.sample.group_names
+        for key, task in tasks.items():
+            now, raw = (task.decisions(results[Key(of, key, "linear")]) for of in (released, "raw"))
+            own = segments.scan(parts, now, raw, task.outcomes, groups, self.segments)
+            found += [segment | {"target": task.target.name} for segment in own]
+        return plain_json(sorted(found, key=lambda segment: -segment["gap"]))
+
+    def _amounts(self, results: Results, views: Views, x: np.ndarray) -> list[dict[str, Any]]:
+        z = next(iter(views.encoded.values()))
+        guesses: dict[str, np.ndarray] = {
+            k.probe: own.probabilities for k, own in results.items() if k.probe in RECIPIENTS
+        }
+        options = {"protocol": self.protocol, "seed": self.seed}
+        columns = self.schema.sensitive.amounts
+        return plain_json([read_amount(c, self.sample, z, x, guesses, **options) for c in columns])

@@ -29,9 +29,10 @@ class Figure(NamedTuple):
 
 
 _LABELS = "a target with labelled rows"
+_CLASSES = "a target with labelled rows of classes"
 FIGURES = {
-    "min_accuracy": Figure("accuracy", "Accuracy", _LABELS, True),
-    # The widest of the linear and the boosted probe of the target.
+    "min_accuracy": Figure("accuracy", "Accuracy", _CLASSES, True),
+    # The widest of the linear and the boosted probe of any target; of an amount, at any cut-off.
     "max_gap": Figure("gap", "Parity gap", _LABELS),
     # The worst group's, under the strongest attacker.
     "max_attacker_auc": Figure(
@@ -44,7 +45,7 @@ FIGURES = {
     "max_certified_gap": Figure(
         "certified_gap", "Certified gap", "held-out rows and a code or a z with noise"
     ),
-    "min_ratio": Figure("ratio", "Selection ratio", _LABELS, True, hint=""),
+    "min_ratio": Figure("ratio", "Selection ratio", _CLASSES, True, hint=""),
     "min_fidelity": Figure(
         "fidelity", "Fidelity", "columns that vary", True, hint="It is an R2, such as 0.6."
     ),

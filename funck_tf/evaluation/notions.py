@@ -9,10 +9,6 @@ from funck_tf.certificate import Certificate
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import listed
 from funck_tf.data.within import value_codes, values_of, within_columns
-from funck_tf.evaluation import metrics
-from funck_tf.evaluation.intervals import gap_interval
-from funck_tf.evaluation.metrics import Rates
-from funck_tf.evaluation.probes import Predictions
 from funck_tf.evaluation.sample import Sample
 
 _AMONG = {
@@ -35,10 +31,10 @@ class Notion(NamedTuple):
     def of(cls, model: Any, sample: Sample) -> Self | None:
         schema, settings = model.schema, model.describe()
         within = within_columns(schema, settings.get("within", ()))
-        if sample.task is None or (settings["fairness"] == "parity" and not within):
+        if not sample.tasks or (settings["fairness"] == "parity" and not within):
             return None
         strata = schema.sensitive.strata(settings["fairness"], schema.target)
-        classes = strata.of(sample.task.labels) == np.arange(strata.count)[:, None]
+        classes = strata.of(sample.labels) == np.arange(strata.count)[:, None]
         places = [np.ones((1, len(sample.s)), bool)]
         for column in within:
             places.append(
@@ -49,23 +45,12 @@ class Notion(NamedTuple):
         words += f" and within each value of {listed([c.name for c in within])}" * bool(within)
         return cls(words, [np.where(mask, sample.s, UNKNOWN) for mask in masks if mask.any()])
 
-    def gap(self, found: Predictions) -> tuple[float, float, float]:
-        """The widest in any stratum, and its interval."""
-        shape = (len(self.strata), found.groups.max() + 1, found.probabilities.shape[1])
-        hits = np.zeros(shape, np.int64)
-        for own, groups in zip(hits, self.strata, strict=True):
-            counted = metrics.selection_rates(found.predicted, groups).hits
-            own[: counted.shape[0], : counted.shape[1]] = counted
-        rows = np.broadcast_to(hits.sum(axis=2, keepdims=True), shape)
-        rates = Rates(np.hstack(list(hits)), np.hstack(list(rows)))
-        return rates.gap, *gap_interval(rates)
-
     def certified(
-        self, overall: Certificate, release: Any, posterior: Any, seed: int
+        self, overall: Certificate, release: Any, posterior: Any, **options: Any
     ) -> Certificate:
         """A stratum that shows fewer than two groups could hide any gap, so its bound is 1."""
         bounds = [
-            release.certify(posterior, groups, seed=seed).parity_gap_bound
+            release.certify(posterior, groups, **options).parity_gap_bound
             if len(np.unique(groups[groups != UNKNOWN])) > 1
             else 1.0
             for groups in self.strata

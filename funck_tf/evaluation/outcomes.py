@@ -147,7 +147,7 @@ def _figures(judgement: Judgement) -> str:
 
     parts = []
     if "gap" in found.readings:
-        parts.append(f"an AUC for the target of {found.value('usefulness'):.3f}")
+        parts.append(f"{found.use} of {found.value('usefulness'):.3f}")
         parts.append(against(gap, "gap", limits.max_gap))
     if limits.min_ratio is not None:
         parts.append(against("a selection ratio", "ratio", limits.min_ratio))

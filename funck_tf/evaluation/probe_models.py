@@ -6,17 +6,22 @@ from functools import cache
 from typing import Any, get_args
 
 import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.neural_network import MLPClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import ThreadpoolController
 
+from funck_tf.data.weights import are_equal, resampled
 from funck_tf.probe_names import Probe, Protocol
 
+# Those that rebuild a feature.
 REGRESSION_PROBES: tuple[Probe, ...] = ("linear", "forest")
 PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
 
@@ -32,41 +37,55 @@ FEWEST_ROWS_TO_HOLD_OUT = 50
 
 
 def fit_classifier(
-    probe: Probe, z: np.ndarray, labels: np.ndarray, *, protocol: Protocol, seed: int
+    probe: Probe,
+    z: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    *,
+    protocol: Protocol,
+    seed: int,
 ) -> Any:
     """A fitted model with `predict_proba`. `labels` holds every code from 0 to its largest."""
     counts = np.bincount(labels)
     can_hold_out = bool(counts.min() >= FEWEST_ROWS_TO_HOLD_OUT)
     if probe == "mlp":
-        return _fit_mlp(z, labels, seed=seed)
+        return _fit_mlp(z, labels, weights, seed=seed)
     if probe == "forest":
         model = RandomForestClassifier(**_forest_settings(protocol, len(z)), random_state=seed)
     elif probe == "boosted":
-        model = HistGradientBoostingClassifier(
-            learning_rate=0.15,
-            max_leaf_nodes=12,
-            max_bins=63,
-            min_samples_leaf=int(np.clip(len(z) // 10, 1, 20)),
-            # Without it, the leaves of a rare class take huge steps.
-            l2_regularization=1.0,
-            early_stopping=can_hold_out,
-            max_iter=100 if can_hold_out else 40,
-            random_state=seed,
-        )
+        model = HistGradientBoostingClassifier(**_boosting(len(z), can_hold_out), random_state=seed)
     else:
         newton = len(counts) == 2 and z.shape[1] <= _MOST_NEWTON_FEATURES
         model = LogisticRegression(solver="newton-cholesky" if newton else "lbfgs", max_iter=1000)
-    return model.fit(z, labels)
+    return model.fit(z, labels, sample_weight=_relative(weights))
 
 
 def fit_regressor(
-    probe: Probe, z: np.ndarray, values: np.ndarray, *, protocol: Protocol, seed: int
+    probe: Probe,
+    z: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    *,
+    protocol: Protocol,
+    seed: int,
 ) -> Any:
     """A fitted model with `predict`."""
-    if probe == "linear":
-        return Ridge().fit(z, values)
-    settings = _forest_settings(protocol, len(z))
-    return RandomForestRegressor(**settings, max_depth=8, random_state=seed).fit(z, values)
+    can_hold_out = len(z) >= 4 * FEWEST_ROWS_TO_HOLD_OUT
+    if probe == "mlp":
+        network = MLPRegressor((64,), alpha=0.01, learning_rate_init=0.005, random_state=seed)
+        network.set_params(max_iter=40, n_iter_no_change=4, early_stopping=can_hold_out)
+        rows = resampled(weights, seed)
+        return TransformedTargetRegressor(network, transformer=StandardScaler()).fit(
+            z[rows], values[rows]
+        )
+    if probe == "forest":
+        settings = _forest_settings(protocol, len(z))
+        model = RandomForestRegressor(**settings, max_depth=8, random_state=seed)
+    elif probe == "boosted":
+        model = HistGradientBoostingRegressor(**_boosting(len(z), can_hold_out), random_state=seed)
+    else:
+        model = Ridge()
+    return model.fit(z, values, sample_weight=_relative(weights))
 
 
 def one_openmp_thread() -> AbstractContextManager:
@@ -82,18 +101,37 @@ def _openmp() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
 
 
+def _relative(weights: np.ndarray) -> np.ndarray | None:
+    """Their scale must not change how hard a model is shrunk."""
+    return None if are_equal(weights) else weights / weights.mean()
+
+
+def _boosting(rows: int, can_hold_out: bool) -> dict[str, Any]:
+    return {
+        "learning_rate": 0.15,
+        "max_leaf_nodes": 12,
+        "max_bins": 63,
+        "min_samples_leaf": int(np.clip(rows // 10, 1, 20)),
+        # Without it, the leaves of a rare class take huge steps.
+        "l2_regularization": 1.0,
+        "early_stopping": can_hold_out,
+        "max_iter": 100 if can_hold_out else 40,
+    }
+
+
 def _forest_settings(protocol: Protocol, rows: int) -> dict[str, Any]:
     most = min(rows, _QUICK_ROWS_PER_TREE) if protocol == "quick" else None
     return {**_FORESTS[protocol], "max_samples": most}
 
 
-def _fit_mlp(z: np.ndarray, labels: np.ndarray, *, seed: int) -> MLPClassifier:
+def _fit_mlp(z: np.ndarray, labels: np.ndarray, weights: np.ndarray, *, seed: int) -> MLPClassifier:
     """Stops on held-out log loss. scikit-learn watches accuracy, which is blind to a rare class."""
     stop_early = len(z) >= 4 * FEWEST_ROWS_TO_HOLD_OUT
     most_epochs, patience = 60 if stop_early else 30, 4
     z, classes = z.astype(np.float32), np.unique(labels)
     order = np.random.default_rng(seed).permutation(len(z))
     held_out, rows = np.split(order, [len(z) // 10 if stop_early else 0])
+    held_out, rows = (own[resampled(weights[own], seed)] for own in (held_out, rows))
     model = MLPClassifier(
         (64,),
         alpha=0.01,

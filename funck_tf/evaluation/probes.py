@@ -11,11 +11,11 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.weights import or_equal
 from funck_tf.errors import FunckError, check_choice
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.probe_models import (
     PROTOCOLS,
-    REGRESSION_PROBES,
     Probe,
     Protocol,
     fit_classifier,
@@ -33,11 +33,14 @@ class Folded(NamedTuple):
     z: Sequence[np.ndarray]
     folds: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Folded":
-        return Folded([own[rows] for own in self.z], self.folds[rows])
-
 
 Representation = np.ndarray | Folded
+# The z and answers of rows to fit on, and perhaps their weights.
+Examples = tuple[np.ndarray, ...]
+
+
+def rows_of(z: Representation, rows: np.ndarray) -> Representation:
+    return Folded([own[rows] for own in z.z], z.folds[rows]) if isinstance(z, Folded) else z[rows]
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Predictions:
     # The probabilities had all classes been equally common. Zero for a class never seen.
     scores: np.ndarray
     folds: np.ndarray
+    weights: np.ndarray
 
     @property
     def predicted(self) -> np.ndarray:
@@ -72,45 +76,45 @@ class Predictions:
         Balanced accuracy is that of the decisions that aim for it: the largest of `scores`.
         """
         labels, groups, predicted = self.labels, self.groups, self.predicted
-        learnable = self.learnable_labels
+        learnable, weights, aimed = self.learnable_labels, self.weights, self.scores.argmax(axis=1)
         return {
-            "accuracy": metrics.accuracy(labels, predicted),
-            "balanced_accuracy": metrics.balanced_accuracy(learnable, self.scores.argmax(axis=1)),
-            "auc": metrics.auc(learnable, self.scores),
-            "discrimination": metrics.discrimination(predicted, groups),
-            "error_gap": metrics.error_gap(labels, predicted, groups),
-            "equalized_odds": metrics.equalized_odds(labels, predicted, groups),
+            "accuracy": metrics.accuracy(labels, predicted, weights),
+            "balanced_accuracy": metrics.balanced_accuracy(learnable, aimed, weights),
+            "auc": metrics.auc(learnable, self.scores, weights),
+            "discrimination": metrics.discrimination(predicted, groups, weights),
+            "error_gap": metrics.error_gap(labels, predicted, groups, weights),
+            "equalized_odds": metrics.equalized_odds(labels, predicted, groups, weights),
         }
 
     def per_fold(self) -> list[dict[str, float]]:
         """Each metric within each fold."""
-        columns = (self.labels, self.groups, self.probabilities, self.scores, self.folds)
-        return [
-            Predictions(*(column[self.folds == fold] for column in columns)).pooled()
-            for fold in np.unique(self.folds)
-        ]
+        return _per_fold(self)
 
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """A regressor's output for rows that it wasn't fitted on, with their true values."""
+    """A regressor's output for rows that it wasn't fitted on, with their true values or NaN."""
 
     values: np.ndarray
     predicted: np.ndarray
     folds: np.ndarray
+    weights: np.ndarray
 
     def pooled(self) -> dict[str, float]:
         return {
-            "mae": metrics.mean_absolute_error(self.values, self.predicted),
-            "r2": metrics.r2(self.values, self.predicted),
+            "mae": metrics.mean_absolute_error(self.values, self.predicted, self.weights),
+            "r2": metrics.r2(self.values, self.predicted, self.weights),
         }
 
     def per_fold(self) -> list[dict[str, float]]:
-        columns = (self.values, self.predicted, self.folds)
-        return [
-            Reconstruction(*(column[self.folds == fold] for column in columns)).pooled()
-            for fold in np.unique(self.folds)
-        ]
+        return _per_fold(self)
+
+
+def _per_fold(found: Predictions | Reconstruction) -> list[dict[str, float]]:
+    return [
+        type(found)(*(column[found.folds == fold] for column in vars(found).values())).pooled()
+        for fold in np.unique(found.folds)
+    ]
 
 
 def classify(
@@ -119,34 +123,37 @@ def classify(
     labels: np.ndarray,
     *,
     groups: np.ndarray | None = None,
-    train: tuple[np.ndarray, np.ndarray] | None = None,
+    weights: np.ndarray | None = None,
+    train: Examples | None = None,
     protocol: Protocol = "quick",
     seed: int = 0,
 ) -> Predictions:
-    """Predict `labels` from standardised `z`, by cross-validation or from `train`: (z, labels).
+    """Predict `labels` from standardised `z`, by cross-validation or from `train`.
 
     Every row gets a prediction, labelled or not. `groups` is needed only for the gaps.
     """
     check_choice("probe", probe, PROBES)
     check_choice("protocol", protocol, PROTOCOLS)
     groups = np.full(len(labels), UNKNOWN) if groups is None else groups
-    z = _folded(z, labels, train, seed)
+    z, weights = _folded(z, labels, train, seed), or_equal(weights, len(labels))
     check_rows(z.z[0], labels, groups)
     classes = 1 + max(labels.max(initial=0), 0 if train is None else train[1].max(initial=0))
     probabilities, scores = np.zeros((2, len(labels), classes))
-    for fit_z, fit_labels, rows, test_z in _splits(z, labels, train):
-        known = fit_labels != UNKNOWN
+    for (fit_z, fit_labels, fit_weights), rows, test_z in _splits(z, labels, weights, train):
+        known = (fit_labels != UNKNOWN) & (fit_weights > 0)
         seen, codes = np.unique(fit_labels[known], return_inverse=True)
         if len(seen) < 2:
             # Nothing to tell apart: predict the one class there is.
             probabilities[np.ix_(rows, seen)] = scores[np.ix_(rows, seen)] = 1
             continue
         with one_openmp_thread():
-            model = fit_classifier(probe, fit_z[known], codes, protocol=protocol, seed=seed)
+            model = fit_classifier(
+                probe, fit_z[known], codes, fit_weights[known], protocol=protocol, seed=seed
+            )
             fitted = model.predict_proba(test_z)
         probabilities[np.ix_(rows, seen)] = fitted
-        scores[np.ix_(rows, seen)] = balance(fitted, np.bincount(codes))
-    return Predictions(labels, groups, probabilities, scores, z.folds)
+        scores[np.ix_(rows, seen)] = balance(fitted, np.bincount(codes, fit_weights[known]))
+    return Predictions(labels, groups, probabilities, scores, z.folds, weights)
 
 
 def regress(
@@ -154,34 +161,47 @@ def regress(
     z: Representation,
     values: np.ndarray,
     *,
-    train: tuple[np.ndarray, np.ndarray] | None = None,
+    weights: np.ndarray | None = None,
+    train: Examples | None = None,
     protocol: Protocol = "quick",
     seed: int = 0,
 ) -> Reconstruction:
     """Predict one or more columns from standardised `z`, as `classify` does labels."""
-    check_choice("regression probe", probe, REGRESSION_PROBES)
+    check_choice("probe", probe, PROBES)
     check_choice("protocol", protocol, PROTOCOLS)
-    z = _folded(z, np.zeros(len(values), int), train, seed)
+    z, weights = _folded(z, _is_missing(values), train, seed), or_equal(weights, len(values))
     check_rows(z.z[0], values)
     predicted = np.zeros(values.shape, np.result_type(values, np.float32))
-    for fit_z, fit_values, rows, test_z in _splits(z, values, train):
-        model = fit_regressor(probe, fit_z, fit_values, protocol=protocol, seed=seed)
-        predicted[rows] = model.predict(test_z).reshape(len(rows), *values.shape[1:])
-    return Reconstruction(values, predicted, z.folds)
+    for examples, rows, test_z in _splits(z, values, weights, train):
+        if (useless := _is_missing(examples[1]) | (examples[2] == 0)).any():
+            examples = tuple(part[~useless] for part in examples)
+        with one_openmp_thread():
+            model = fit_regressor(probe, *examples, protocol=protocol, seed=seed)
+            predicted[rows] = model.predict(test_z).reshape(len(rows), *values.shape[1:])
+    return Reconstruction(values, predicted, z.folds, weights)
 
 
-def fixed_predictions(probabilities: np.ndarray, y: np.ndarray, s: np.ndarray) -> Predictions:
+def fixed_predictions(
+    probabilities: np.ndarray, y: np.ndarray, s: np.ndarray, weights: np.ndarray | None = None
+) -> Predictions:
     """The predictions of a classifier that wasn't fitted on these rows, as a single fold."""
-    counts = np.bincount(y[y != UNKNOWN], minlength=probabilities.shape[1])
+    known, weights = y != UNKNOWN, or_equal(weights, len(y))
+    counts, totals = (
+        np.bincount(y[known], w, probabilities.shape[1]) for w in (None, weights[known])
+    )
     # A class with one row is set aside, as it is for the probes that these are compared with.
-    scores = balance(probabilities, counts) * (counts > 1)
-    return Predictions(y, s, probabilities, scores, np.zeros(len(y), int))
+    scores = balance(probabilities, totals) * (counts > 1)
+    return Predictions(y, s, probabilities, scores, np.zeros(len(y), int), weights)
 
 
-def guessing(labels: np.ndarray, groups: np.ndarray) -> Predictions:
+def guessing(
+    labels: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None
+) -> Predictions:
     """The same answer for everyone: the commonest class."""
-    counts = np.bincount(labels[labels != UNKNOWN])
-    return fixed_predictions(np.tile(counts / counts.sum(), (len(labels), 1)), labels, groups)
+    known = labels != UNKNOWN
+    totals = np.bincount(labels[known], or_equal(weights, len(labels))[known])
+    shares = np.tile(totals / totals.sum(), (len(labels), 1))
+    return fixed_predictions(shares, labels, groups, weights)
 
 
 def assign_folds(labels: np.ndarray, *, seed: int) -> np.ndarray:
@@ -198,7 +218,7 @@ def assign_folds(labels: np.ndarray, *, seed: int) -> np.ndarray:
 def balance(probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """What `probabilities` would be if classes with these `counts` were equally common."""
     # The floor keeps zero free to mean "never seen".
-    lift = np.maximum(probabilities.astype(np.float64), 1e-12) / np.maximum(counts, 1)
+    lift = np.maximum(probabilities.astype(np.float64), 1e-12) / np.where(counts > 0, counts, 1)
     return lift / lift.sum(axis=1, keepdims=True)
 
 
@@ -210,6 +230,10 @@ def fold_medians(per_fold: list[dict[str, float]]) -> dict[str, float]:
     return {name: float(np.median(found)) if found else np.nan for name, found in defined.items()}
 
 
+def _is_missing(values: np.ndarray) -> np.ndarray:
+    return np.isnan(values.reshape(len(values), -1)[:, 0])
+
+
 def _folded(z: Representation, labels: np.ndarray, train: object, seed: int) -> Folded:
     if isinstance(z, Folded):
         return z
@@ -218,21 +242,26 @@ def _folded(z: Representation, labels: np.ndarray, train: object, seed: int) -> 
 
 
 def _splits(
-    folded: Folded, answers: np.ndarray, train: tuple[np.ndarray, np.ndarray] | None
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-    """The z and answers to fit on, then the positions and z of the rows to predict."""
+    folded: Folded, answers: np.ndarray, weights: np.ndarray, train: Examples | None
+) -> Iterator[tuple[Examples, np.ndarray, np.ndarray]]:
+    """The z, answers and weights to fit on, then the positions and z of the rows to predict."""
     if train is not None:
         check_rows(*train)
         scaler, z = StandardScaler(), np.asarray(folded.z[0], np.float64)
         fit_z = scaler.fit_transform(np.asarray(train[0], np.float64))
-        yield fit_z, train[1], np.arange(len(z)), scaler.transform(z)
+        fit_weights = train[2] if len(train) > 2 else np.ones(len(fit_z))
+        yield (fit_z, train[1], fit_weights), np.arange(len(z)), scaler.transform(z)
         return
     for fold in np.unique(folded.folds):
         # Scaling sees no answers, so once serves all the folds of one encoder.
         if not fold or folded.z[fold] is not folded.z[fold - 1]:
             z = StandardScaler().fit_transform(np.asarray(folded.z[fold], np.float64))
         held_out = folded.folds == fold
-        yield z[~held_out], answers[~held_out], np.flatnonzero(held_out), z[held_out]
+        yield (
+            (z[~held_out], answers[~held_out], weights[~held_out]),
+            np.flatnonzero(held_out),
+            z[held_out],
+        )
 
 
 def check_rows(z: np.ndarray, *columns: np.ndarray) -> None:

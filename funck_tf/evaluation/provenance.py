@@ -30,6 +30,7 @@ class KnownRows(NamedTuple):
     numbers: Any
     codes: np.ndarray
     groups: np.ndarray
+    weights: np.ndarray
 
     def take(self, rows: np.ndarray) -> "KnownRows":
         return KnownRows(*(part[rows] for part in self))
@@ -57,11 +58,11 @@ def known_rows(model: Any, origin: Provenance, training_data: Any) -> KnownRows 
     """The training rows, from wherever they can be had, without any that are audited."""
     layer, kept = model.preprocessing, model.memory.training
     if training_data is None and kept is not None:
-        rows = KnownRows(kept.numbers, kept.codes, kept.group)
+        rows = KnownRows(kept.numbers, kept.codes, kept.group, kept.weight)
     elif (source := origin.left_out if training_data is None else training_data) is not None:
         table = model.schema.table(source)
         numbers, codes = layer.read_compact(table)
-        rows = KnownRows(numbers, codes, layer.read_groups(table))
+        rows = KnownRows(numbers, codes, layer.read_groups(table), model.schema.weights(table))
     else:
         return None
     audited = Fingerprints.of(hashes_of(model, origin.table))

@@ -13,6 +13,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.weights import or_equal, resampled
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.probe_models import FEWEST_ROWS_TO_HOLD_OUT, one_openmp_thread
 from funck_tf.evaluation.probes import Predictions, balance
@@ -36,17 +37,23 @@ Draw = Callable[[np.random.Generator, int], np.ndarray]
 class Exposure(NamedTuple):
     """An attacker learns from the rows of `draw` whose group is known, and is scored on `z`.
 
-    `rows` has the places of those scored rows among all that are attacked.
+    `rows` has the places of those scored rows among all that are attacked. `weights` are those of
+    the rows that it learns from.
     """
 
     draw: Draw
     groups: np.ndarray
     z: np.ndarray
     rows: np.ndarray
+    weights: np.ndarray | None = None
 
 
 def attack(
-    probe: Recipient, exposures: Sequence[Exposure], s: np.ndarray, seed: int
+    probe: Recipient,
+    exposures: Sequence[Exposure],
+    s: np.ndarray,
+    seed: int,
+    weights: np.ndarray | None = None,
 ) -> Predictions:
     """Guess `s`. A row that no exposure scores keeps the probability 0 for every group."""
     width = 1 + max(s.max(), *(exposure.groups.max() for exposure in exposures))
@@ -54,13 +61,16 @@ def attack(
     folds = np.zeros(len(s), int)
     for fold, exposure in enumerate(exposures):
         folds[exposure.rows] = fold
-        known = exposure.groups != UNKNOWN
+        known = np.flatnonzero(exposure.groups != UNKNOWN)
+        known = known[resampled(or_equal(exposure.weights, len(exposure.groups))[known], seed)]
         seen, codes = np.unique(exposure.groups[known], return_inverse=True)
         if len(seen) > 1 and len(exposure.rows):
             found = _guessed(probe, exposure, known, codes, seed)
             probabilities[np.ix_(exposure.rows, seen)] = found
             scores[np.ix_(exposure.rows, seen)] = balance(found, np.bincount(codes))
-    return Predictions(s, np.full(len(s), UNKNOWN), probabilities, scores, folds)
+    return Predictions(
+        s, np.full(len(s), UNKNOWN), probabilities, scores, folds, or_equal(weights, len(s))
+    )
 
 
 def _guessed(

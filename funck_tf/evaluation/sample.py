@@ -9,9 +9,11 @@ from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import counted, listed
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
+from funck_tf.data.weights import effective_rows
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.probes import FOLDS
-from funck_tf.evaluation.tasks import Classification
+from funck_tf.evaluation.tasks import Task, tasks_in
+from funck_tf.probe_names import task_key
 
 FEWEST_ROWS, MAX_ROWS = 2 * FOLDS, 30_000
 # Sampling a large table leaves each group at least this many rows, if it has them.
@@ -20,18 +22,23 @@ _ROWS_KEPT_A_GROUP = 500
 
 @dataclass(frozen=True)
 class Sample:
-    """`table` holds the rows at `positions` of the input. `task` needs a usable target."""
+    """`table` holds the rows at `positions` of the input.
+
+    `tasks` has the target's columns that have labels enough, by their keys in a report.
+    """
 
     table: Table
     positions: np.ndarray
-    task: Classification | None
+    tasks: dict[str, Task]
+    labels: np.ndarray
     s: np.ndarray
+    weights: np.ndarray
     group_names: list[str]
     notes: list[str]
 
 
 def read_sample(schema: Schema, table: Table, *, max_rows: int | None, seed: int) -> Sample:
-    positions, notes = _one_for_each_person(schema, table, seed)
+    positions, weights, notes = _one_for_each_person(schema, table, schema.weights(table), seed)
     if len(table := table.take(positions)) < FEWEST_ROWS:
         raise FunckError(
             f"An audit needs at least {FEWEST_ROWS} rows, got {len(table)}. "
@@ -48,12 +55,14 @@ def read_sample(schema: Schema, table: Table, *, max_rows: int | None, seed: int
         some = subsample(s, max_rows, seed)
         notes.append(
             f"The figures come from a random {len(some):,} of the {len(table):,} rows, with "
-            "extra rows from any rare group."
+            "extra rows from any rare group. A certificate may count more."
         )
-        table, s, positions = table.take(some), s[some], positions[some]
-    task, label_notes = _read_task(schema, table, s)
-    notes += _group_notes(schema, s, names) + label_notes
-    return Sample(table, positions, task, s, names, notes)
+        table, s, positions, weights = table.take(some), s[some], positions[some], weights[some]
+    weights = weights / weights.mean()
+    tasks, label_notes = _read_tasks(schema, table, s, weights)
+    notes += _weight_notes(schema, weights) + _group_notes(schema, s, names) + label_notes
+    labels = schema.target.labels(table) if schema.target else np.full(len(s), UNKNOWN)
+    return Sample(table, positions, tasks, labels, s, weights, names, notes)
 
 
 def segment_columns(schema: Schema, table: Table, asked: str | Sequence[str]) -> list[str]:
@@ -76,36 +85,52 @@ def subsample(s: np.ndarray, rows: int, seed: int) -> np.ndarray:
     return np.unique(np.concatenate([order[:rows], *by_group]))
 
 
-def _one_for_each_person(schema: Schema, table: Table, seed: int) -> tuple[np.ndarray, list[str]]:
+def _one_for_each_person(
+    schema: Schema, table: Table, weights: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Folds, intervals and the certificate all take rows to be independent."""
     order = np.random.default_rng(seed).permutation(len(table))
+    order = order[weights[order] > 0]
     positions = np.sort(order[np.unique(schema.people(table)[order], return_index=True)[1]])
-    if schema.group_by is None:
-        return positions, []
-    name = listed([schema.group_by])
-    if schema.group_by not in table:
-        return positions, [f"These rows lack {name}. If a person has several, no interval holds."]
-    note = f"The figures come from one random row for each of {len(positions):,} values of {name}."
-    return positions, [note] * (len(positions) < len(table))
+    notes, name = [], listed([schema.group_by or ""])
+    if weightless := len(table) - len(order):
+        notes.append(f"Left out, because their weight is 0: {counted(weightless, 'row')}.")
+    if schema.group_by and schema.group_by not in table:
+        notes.append(f"These rows lack {name}. If a person has several, no interval holds.")
+    elif len(positions) < len(order):
+        notes.append(
+            f"The figures come from one random row for each of {len(positions):,} values of {name}."
+        )
+    return positions, weights[positions], notes
 
 
-def _read_task(
-    schema: Schema, table: Table, s: np.ndarray
-) -> tuple[Classification | None, list[str]]:
-    target = schema.target
-    if target is None:
-        return None, []
-    y = target.codes(table) if target.name in table else np.full(len(table), UNKNOWN)
-    task, name = Classification(y, s), listed([target.name])
-    if not task.has_enough_labels:
-        needs = task.needs.format(name)
-        return None, [f"These rows don't have {needs}, so accuracy and gaps weren't measured."]
-    if unlabelled := int((y == UNKNOWN).sum()):
-        return task, [
-            f"No value of {name} in {counted(unlabelled, 'row')}: counted in leakage and the "
-            "parity gap, but not in accuracy or error rates."
-        ]
-    return task, []
+def _read_tasks(
+    schema: Schema, table: Table, s: np.ndarray, weights: np.ndarray
+) -> tuple[dict[str, Task], list[str]]:
+    usable, notes = [], []
+    for task in tasks_in(schema.target, table, s, weights) if schema.target else ():
+        name = listed([task.target.name])
+        if not task.has_labels(2):
+            needs = task.needs.format(name)
+            notes.append(f"These rows don't have {needs}, so accuracy and gaps weren't measured.")
+            continue
+        usable.append(task)
+        if unlabelled := int((~task.is_labelled).sum()):
+            notes.append(
+                f"No value of {name} in {counted(unlabelled, 'row')}: counted in leakage and the "
+                "parity gap, but not in accuracy or error rates."
+            )
+    return {task_key(place): task for place, task in enumerate(usable)}, notes
+
+
+def _weight_notes(schema: Schema, weights: np.ndarray) -> list[str]:
+    if schema.weight is None:
+        return []
+    (rows,) = effective_rows(np.zeros(len(weights), int), weights)
+    return [
+        f"Every figure is weighted by {listed([schema.weight.name])}, which makes these "
+        f"{len(weights):,} rows as precise as {rows:,.0f} equal ones."
+    ]
 
 
 def _group_notes(schema: Schema, s: np.ndarray, names: list[str]) -> list[str]:

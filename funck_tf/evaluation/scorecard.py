@@ -1,10 +1,11 @@
 """One representation's figures as a flat dict: what a sweep records for each of its models."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from funck_tf.data.weights import or_equal
 from funck_tf.errors import check_choice
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.probe_models import REGRESSION_PROBES, Probe, Protocol
@@ -18,6 +19,7 @@ class Rows(NamedTuple):
     y: np.ndarray | None
     s: np.ndarray
     x: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
 
 def score_representation(
@@ -50,21 +52,30 @@ def score_representation(
         figures.update({f"{prefix}_{name}": found[name] for name in names or found})
 
     def fit_on(field: str, column: int | slice = slice(None)) -> tuple | None:
-        return None if train is None else (train.z, getattr(train, field)[..., column])
+        return (
+            None
+            if train is None
+            else (
+                train.z,
+                getattr(train, field)[..., column],
+                or_equal(train.weights, len(train.z)),
+            )
+        )
 
-    z, y, s, x = rows
+    z, y, s, x, weights = rows
+    options: dict[str, Any] = {"weights": weights, "protocol": protocol, "seed": seed}
     for probe in probes:
         if y is not None:
-            task = classify(probe, z, y, groups=s, train=fit_on("y"), protocol=protocol, seed=seed)
+            task = classify(probe, z, y, groups=s, train=fit_on("y"), **options)
             record(f"{probe}_y", task)
-        attack = classify(probe, z, s, train=fit_on("s"), protocol=protocol, seed=seed)
+        attack = classify(probe, z, s, train=fit_on("s"), **options)
         record(f"{probe}_s", attack, "accuracy", "balanced_accuracy", "auc")
-        by_group = metrics.class_aucs(attack.learnable_labels, attack.scores)
+        by_group = metrics.class_aucs(attack.learnable_labels, attack.scores, weights)
         figures[f"{probe}_s_worst_group_auc"] = float(np.fmax.reduce(by_group))
         if x is not None and fidelity_feature is not None and probe in REGRESSION_PROBES:
             values, fit = x[:, fidelity_feature], fit_on("x", fidelity_feature)
-            rebuilt = regress(probe, z, values, train=fit, protocol=protocol, seed=seed)
+            rebuilt = regress(probe, z, values, train=fit, **options)
             record(f"{probe}_x", rebuilt, "mae")
     if x is not None:
-        record("linear_x", regress("linear", z, x, train=fit_on("x"), seed=seed), "r2")
+        record("linear_x", regress("linear", z, x, train=fit_on("x"), **options), "r2")
     return figures

@@ -12,7 +12,7 @@ from funck_tf.data.matching import UNKNOWN, match
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.evaluation.intervals import rate_limits
-from funck_tf.evaluation.metrics import Rates
+from funck_tf.evaluation.metrics import Rates, event_rates
 from funck_tf.evaluation.probes import Predictions
 
 # A group is compared in a segment if it has this many rows there.
@@ -54,23 +54,25 @@ def scan(
     Each is told by its clearest gap: between the groups `higher` and `lower`, in one class.
     """
 
-    def tally(segments: np.ndarray, rows: Any = True) -> np.ndarray:
-        shape = (segments.max() + 1, len(groups))
-        cells = (segments * len(groups) + found.groups)[rows & (found.groups != UNKNOWN)]
-        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+    def rates_of(segments: np.ndarray, happened: Any = True, among: Any = True) -> Rates:
+        """Of shape (segments, groups)."""
+        cells = np.where(
+            among & (found.groups != UNKNOWN), segments * len(groups) + found.groups, UNKNOWN
+        )
+        rates = event_rates(happened, cells, found.weights, (segments.max() + 1) * len(groups))
+        return Rates(*(part.reshape(-1, len(groups)) for part in rates))
 
     compared = np.concatenate(
-        [[], *((tally(part[1]) >= FEWEST_ROWS).sum(axis=1) for part in parts)]
+        [[], *((rates_of(part[1]).rows >= FEWEST_ROWS).sum(axis=1) for part in parts)]
     )
     tail = _RISK / max(len(classes) * (compared * (compared - 1)).sum(), 1)
     clearest: dict[tuple[str, str], dict[str, Any]] = {}
     for column, segments, values in parts:
-        rows, labelled = tally(segments), tally(segments, found.labels != UNKNOWN)
-        enough = np.where(rows >= FEWEST_ROWS, rows, 0)
         for code, outcome in classes.items():
-            own = Rates(tally(segments, found.predicted == code) * (enough > 0), enough)
-            before = Rates(tally(segments, raw.predicted == code), rows).values
-            truth = Rates(tally(segments, found.labels == code), labelled).values
+            own = rates_of(segments, found.predicted == code)
+            own = Rates(*(part * (own.rows >= FEWEST_ROWS) for part in own))
+            before = rates_of(segments, raw.predicted == code).values
+            truth = rates_of(segments, found.labels == code, found.labels != UNKNOWN).values
             for place, pair, low in _clearest_pairs(own, tail):
                 rates, key = own.values[place, pair], (column, values[place])
                 if key not in clearest or low > clearest[key]["low"]:

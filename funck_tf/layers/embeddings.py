@@ -50,7 +50,7 @@ class NumberEmbedding(keras.layers.Layer):
         embedding = cls.sized_for(layer.layout)
         table = table.take(embedding.sample_of(len(table), layer.layout))
         x = np.concatenate([layer.call(raw) for raw in layer.read_features(table)])
-        outcomes = [schema.target.labels(table)] if schema.target else []
+        outcomes = schema.target.unpacked(schema.target.labels(table)) if schema.target else []
         embedding.adapt(x[:, : layer.layout.number_width], [*outcomes, layer.read_groups(table)])
         return embedding
 

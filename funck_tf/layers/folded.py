@@ -1,11 +1,13 @@
 """Classifiers that are cross-fitted as one stack."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from funck_tf.layers.likelihoods import Joint
 from funck_tf.layers.noise import derive_seed, scramble
 
 FOLDS = 5
@@ -27,9 +29,11 @@ class FoldedClassifier(keras.layers.Layer):
     They compute in the type of their input.
     """
 
-    def __init__(self, input_width: int, units: int, classes: int, *, seed: int, name: str) -> None:
+    def __init__(
+        self, input_width: int, units: int, likelihood: Joint, *, seed: int, name: str
+    ) -> None:
         super().__init__(name=name, autocast=False)
-        self.units, self.classes = units, classes
+        self.units, self.likelihood, width = units, likelihood, likelihood.width
 
         def weight(label: str, shape: tuple[int, ...], spread: float) -> keras.Variable:
             start = keras.initializers.RandomNormal(0, spread, derive_seed(seed, f"{name}/{label}"))
@@ -37,52 +41,59 @@ class FoldedClassifier(keras.layers.Layer):
 
         self.hidden = weight("hidden", (input_width, FOLDS * units), input_width**-0.5 / _GAIN)
         self.hidden_bias = weight("hidden_bias", (FOLDS * units,), 0)
-        self.head = weight("head", (FOLDS, units, classes), 0.3 * units**-0.5 / _GAIN)
-        self.linear = weight("linear", (input_width, FOLDS * classes), 0)
-        self.bias = weight("bias", (FOLDS, classes), 0)
+        self.head = weight("head", (FOLDS, units, width), 0.3 * units**-0.5 / _GAIN)
+        self.linear = weight("linear", (input_width, FOLDS * width), 0)
+        self.bias = weight("bias", (FOLDS, width), 0)
         self.examples = self.add_weight((), "ones", trainable=False, name="examples")
-        # Added to the logits of `chances`, where the examples' classes aren't as common as others'.
-        self.shift = self.add_weight((classes,), "zeros", trainable=False, name="shift")
+        # Added to the outputs in `summary`, where the examples' classes aren't in proportion.
+        self.shift = self.add_weight((width,), "zeros", trainable=False, name="shift")
         self.built = True
 
-    def adapt(self, counts: np.ndarray) -> None:
+    def adapt(self, labels: np.ndarray) -> None:
         """Start from each class's share of the training rows that tell it."""
-        self.examples.assign(max(counts.sum(), 1))
-        self.bias.assign(np.tile(np.log(counts + 0.5), (FOLDS, 1)) / _GAIN)
+        pairs = zip(self.likelihood.parts, self.likelihood.unpacked(labels), strict=True)
+        starts = [own.start(np.bincount(c[c >= 0], minlength=own.code_count)) for own, c in pairs]
+        self.examples.assign(max((labels >= 0).sum(), 1))
+        self.bias.assign(np.tile(np.concatenate(starts), (FOLDS, 1)) / _GAIN)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        """Logits of shape (rows, folds, classes)."""
+        """Outputs of shape (rows, folds, width)."""
         hidden, hidden_bias, head, linear, bias = (
             _GAIN * tf.cast(weight, x.dtype)
             for weight in (self.hidden, self.hidden_bias, self.head, self.linear, self.bias)
         )
         active = tf.reshape(tf.nn.relu(x @ hidden + hidden_bias), [-1, FOLDS, self.units])
-        direct = tf.reshape(x @ linear, [-1, FOLDS, self.classes])
+        direct = tf.reshape(x @ linear, [-1, FOLDS, self.likelihood.width])
         return tf.einsum("rfu,fuc->rfc", active, head) + direct + bias
 
-    def chances(self, x: tf.Tensor, folds: tf.Tensor | None = None) -> tf.Tensor:
-        """The classifiers' mean probabilities, or those of `folds` where that isn't negative."""
-        each = tf.nn.softmax(self.call(x) + tf.cast(self.shift, x.dtype))
+    def summary(self, x: tf.Tensor, folds: tf.Tensor | None = None) -> tf.Tensor:
+        """The classifiers' mean summary, or that of `folds` where that isn't negative."""
+        each = self.likelihood.summary(self.call(x) + tf.cast(self.shift, x.dtype))
         mean = tf.reduce_mean(each, axis=1)
         if folds is None:
             return mean
         own = tf.gather(each, tf.maximum(folds, 0), batch_dims=1)
         return tf.where(folds[:, None] < 0, mean, own)
 
-    def surprise(self, x: tf.Tensor, possible: tf.Tensor, folds: tf.Tensor | None) -> tf.Tensor:
-        """-log P(one of the `possible` classes) for each row, by classifiers that never saw it.
+    def surprise(
+        self, x: tf.Tensor, possible: Sequence[tf.Tensor], folds: tf.Tensor | None
+    ) -> tf.Tensor:
+        """-log P(one of the `possible` codes of each column), by classifiers that never saw it.
 
         Given `folds`, its gradient is that of the four others' loss, with a penalty on their
         weights that fades as examples grow. So training logs a cross-validated loss.
         """
-        logs = tf.nn.log_softmax(self.call(x))
-        each = tf.reduce_logsumexp(tf.where(possible[:, None], logs, _IMPOSSIBLE), axis=-1)
+        logs = map(tf.nn.log_softmax, self.likelihood.logits(self.call(x)))
+        each = sum(
+            tf.reduce_logsumexp(tf.where(mask[:, None], own, _IMPOSSIBLE), axis=-1)
+            for mask, own in zip(possible, logs, strict=True)
+        )
         if folds is None:
             return np.log(FOLDS) - tf.reduce_logsumexp(each, axis=1)
         left_out = tf.one_hot(folds, FOLDS)
         tested = -tf.reduce_sum(each * left_out, axis=1)
         size = tf.nn.l2_loss(self.hidden) + tf.nn.l2_loss(self.head) + tf.nn.l2_loss(self.linear)
-        is_example = 1 - tf.cast(tf.reduce_all(possible, axis=1), tf.float32)
+        is_example = 1 - tf.cast(tf.reduce_all(tf.concat(possible, 1), axis=1), tf.float32)
         trained = -tf.reduce_sum(each * (1 - left_out), axis=1)
         trained += is_example * _SHRINKAGE * _GAIN**2 * size / self.examples
         return trained + tf.stop_gradient(tested - trained)

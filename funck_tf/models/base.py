@@ -20,6 +20,7 @@ from funck_tf.data.target import Target
 from funck_tf.errors import FunckError, suggest
 from funck_tf.formats import MODEL_VERSION, plain_json, refuse_newer
 from funck_tf.layers.distributions import tfd
+from funck_tf.layers.likelihoods import Joint
 from funck_tf.layers.noise import Noise, derive_seed
 from funck_tf.layers.preprocessing import Preprocessing, RawColumns
 from funck_tf.models import decoding
@@ -89,7 +90,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         )
         target = self.predicted_target
         self.feeder = Feeder(self.preprocessing, method, options.seed, target, **feeding)
-        decided = target if self.decides_in_training else None
+        decided = target.only_classes if target and self.decides_in_training else None
         self.trackers = Trackers(list(term_weights), schema.sensitive, decided)
         self.memory = Memory()
         # Models of format 1 key their noise by the id alone, and keep the draws that they gave.
@@ -107,8 +108,8 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         """p(z | x) for preprocessed rows. `s` is None unless the encoder sees it."""
 
     @abc.abstractmethod
-    def answers(self, z: Any, s: tf.Tensor) -> tf.Tensor:
-        """What the predictor says of the target, given z."""
+    def summary_of(self, z: Any, s: tf.Tensor) -> tf.Tensor:
+        """What the predictor says of the target, given z, with amounts standardised."""
 
     @property
     @abc.abstractmethod
@@ -246,6 +247,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         self,
         data: Any,
         *,
+        target: str | None = None,
         sensitive: Any = "half",
         seed: Seed = None,
         mean: bool = False,
@@ -254,15 +256,41 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     ) -> np.ndarray:
         """q(y | z, s), with one column for each of `schema.target.classes`.
 
+        `target` names one of several targets.
         `sensitive` is the s that the predictor is given: "half" (the uniform mix of groups, which
         needs no s), "observed", "flip" (the other groups), or one group's value. The other options
         are `encode`'s: with `id_column` and `key`, a record's decision can be repeated.
         """
-        self.require(self.predictor, "predictor", "beta")
+        own = self._answered_target().slice_of_classes(target)
         table = streams.table_of(self.schema, data)
-        z = self.encode(table, seed=seed, mean=mean, id_column=id_column, key=key)
+        return self._answers_for(
+            table, sensitive, seed=seed, mean=mean, id_column=id_column, key=key
+        )[:, own]
+
+    def predict_target(self, data: Any, *, sensitive: Any = "half", **options: Any) -> pd.DataFrame:
+        """A column for each target: its likeliest class or its expected amount, given z.
+
+        The options are `predict_proba`'s. All targets are predicted from one draw.
+        """
+        target, table = self._answered_target(), streams.table_of(self.schema, data)
+        answers = self._answers_for(table, sensitive, **options)
+        pairs = zip(target.parts, target.slices, strict=True)
+        return pd.DataFrame(
+            {p.name: p.predictions(answers[:, own]) for p, own in pairs}, table.index
+        )
+
+    def answers(self, z: Any, s: tf.Tensor) -> tf.Tensor:
+        """Each class's probability and each amount, given z, in the order of `target.slices`."""
+        target = self._answered_target()
+        return Joint.of(target).answers(self.summary_of(z, s), target.slices)
+
+    def _answers_for(self, table: Table, sensitive: Any, **options: Any) -> np.ndarray:
+        z = self.encode(table, **options)
         s = decoding.chosen_condition(self.preprocessing, table, len(z), sensitive)
         return self.answers(z, s).numpy()
+
+    def _answered_target(self) -> Target:
+        return self.require(self.predicted_target, "predictor", "beta")
 
     def posterior_of_columns(self, raw: RawColumns) -> tfd.Distribution:
         """p(z | x) from a dict of raw tensors."""

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from funck_tf.data.schema import Schema
 from funck_tf.layers.heads import Classifier
+from funck_tf.layers.likelihoods import Joint
 from funck_tf.methods import checked_weights
 from funck_tf.models.objective import Step, reverse_gradient
 from funck_tf.models.variational import VariationalModel
@@ -32,7 +33,7 @@ class DANN(VariationalModel):
         self.adversary = Classifier(
             self.latent_dim,
             (64,),
-            schema.sensitive.group_count,
+            Joint.over(schema.sensitive.group_count),
             seed=self.options.seed,
             name="adversary",
         )

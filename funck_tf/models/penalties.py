@@ -11,6 +11,7 @@ from funck_tf.data.batches import Batch
 from funck_tf.data.sensitive import Strata
 from funck_tf.layers.heads import Classifier
 from funck_tf.layers.information import mutual_information
+from funck_tf.layers.likelihoods import Joint
 from funck_tf.layers.mmd import mmd, unit_spread
 from funck_tf.models.objective import Step, reverse_gradient
 from funck_tf.options import GROUP_PENALTIES, Options
@@ -29,7 +30,9 @@ def penalty_weights(options: Options) -> dict[str, float]:
 def make_attacker(options: Options, strata: Strata) -> Classifier:
     """A guess at s from z, and from the row's stratum if there are several."""
     width = options.latent_dim + strata.count * (strata.count > 1)
-    return Classifier(width, ATTACKER_UNITS, strata.group_count, seed=options.seed, name="attacker")
+    return Classifier(
+        width, ATTACKER_UNITS, Joint.over(strata.group_count), seed=options.seed, name="attacker"
+    )
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
 from funck_tf.layers.decoder import Decoder
 from funck_tf.layers.distributions import standard_normal, tfd
-from funck_tf.layers.heads import head_for
+from funck_tf.layers.heads import Classifier
+from funck_tf.layers.likelihoods import Joint
 from funck_tf.layers.networks import GaussianEncoder, PointEncoder
 from funck_tf.layers.noise import MAX_SEED, Noise
 from funck_tf.models.base import InvariantModel
@@ -77,7 +78,9 @@ class VariationalModel(InvariantModel):
         self.predictor = None
         if target := self.predicted_target:
             width = self.latent_dim + self._s_width(self.predictor_sees_sensitive)
-            self.predictor = head_for(target, width, seed=options.seed)
+            self.predictor = Classifier(
+                width, (), Joint.of(target), seed=options.seed, name="predictor"
+            )
         self.attacker = make_attacker(options, strata) if options.attacker_weight else None
         shrunk = [network for network in (self.encoder, self.predictor) if network]
         self.penalties = Penalties(options, strata, self.attacker, shrunk)
@@ -92,7 +95,7 @@ class VariationalModel(InvariantModel):
         z = self.release.draw(posterior, partial(noise.normal, "z"))
         step = Step(batch, s, posterior, z, noise, training)
         half = self.shown_to_predictor(layer.condition(batch.group, "half"))
-        predicted = self.predictor and self.predictor.decisions(z, half)
+        predicted = self.predictor.decisions(z, half) if self.trackers.decides else None
         return Terms(self.row_terms(step), self.penalties.terms(step), predicted)
 
     @abc.abstractmethod
@@ -124,8 +127,8 @@ class VariationalModel(InvariantModel):
     def posterior_of(self, x: tf.Tensor, s: tf.Tensor | None) -> tfd.Distribution:
         return self.encoder.distribution(x, s)
 
-    def answers(self, z: Any, s: tf.Tensor) -> tf.Tensor:
-        return self.predictor.answers(z, self.shown_to_predictor(s))
+    def summary_of(self, z: Any, s: tf.Tensor) -> tf.Tensor:
+        return self.predictor.summary(z, self.shown_to_predictor(s))
 
     def reconstruct(
         self, data: Any, *, sensitive: Any = "observed", seed: Seed = None, mean: bool = False

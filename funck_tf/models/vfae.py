@@ -22,7 +22,8 @@ class VFAE(VariationalModel):
 
     With beta = 0 it is unsupervised and z1 has the prior N(0, I). Otherwise z1 has the prior
     p(z1 | z2, y), and beta weighs the classification term of the labelled rows. `mmd_weight`
-    adds the MMD that makes it "fair"; without it, this is the authors' "VAE".
+    adds the MMD that makes it "fair"; without it, this is the authors' "VAE". In that prior, y is
+    an amount's bin, and the first of several targets.
 
     Args:
         alpha: the weight of the reconstruction term, 1 in the bound.
@@ -52,8 +53,9 @@ class VFAE(VariationalModel):
         self.beta = beta
         self.z2_hidden_units = whole_number("z2_hidden_units", z2_hidden_units)
         if self.predictor:
+            self._classes = self.predictor.likelihood.parts[0].code_count
             sizes = (
-                self.latent_dim + self.predictor.output_width,
+                self.latent_dim + self._classes,
                 [self.z2_hidden_units],
                 self.latent_dim,
             )
@@ -73,7 +75,7 @@ class VFAE(VariationalModel):
 
     def _hierarchical_kl(self, step: Step) -> tf.Tensor:
         """E[log q(z1, z2, y | x, s) - log p(z1, z2, y)], summed exactly over an unknown y."""
-        classes, label = self.predictor.output_width, step.batch.label
+        classes, label = self._classes, self.predictor.likelihood.unpacked(step.batch.label)[0]
         known = tf.one_hot(label, classes)
         entropy = tf.reduce_sum(step.posterior.entropy(), axis=-1)
         z2_noise = step.noise.normal("z2", tf.shape(step.z))
@@ -83,7 +85,7 @@ class VFAE(VariationalModel):
         # Every row once for each class.
         z1, z2_noise = (tf.repeat(rows, classes, axis=0) for rows in (step.z, z2_noise))
         given_y = self._given_y(z1, tf.tile(tf.eye(classes), [tf.shape(label)[0], 1]), z2_noise)
-        guess = self.predictor.distribution(step.z, self.shown_to_predictor(step.s))
+        guess = self.predictor.distributions(step.z, self.shown_to_predictor(step.s))[0]
         unlabelled = tf.cast(label < 0, tf.float32)
         belief = known + unlabelled[:, None] * guess.probs_parameter()
         return (
@@ -100,4 +102,4 @@ class VFAE(VariationalModel):
         return kl_from_prior(z2_posterior) - log_prior
 
     def _class_prior(self) -> tfd.OneHotCategorical:
-        return tfd.OneHotCategorical(tf.zeros(self.predictor.output_width), dtype=tf.float32)
+        return tfd.OneHotCategorical(tf.zeros(self._classes), dtype=tf.float32)

@@ -9,7 +9,7 @@ from funck_tf.data.columns import Numeric
 from funck_tf.data.sensitive import SensitiveColumn
 from funck_tf.evaluation.limits import FIGURES, Check, Limits
 from funck_tf.evaluation.report import markdown
-from funck_tf.evaluation.report.findings import all_findings
+from funck_tf.evaluation.report.findings import all_findings, tellings
 from funck_tf.evaluation.report.report import Report
 from funck_tf.models.base import InvariantModel
 from funck_tf.serving.manifest import CARD_FILE, Manifest
@@ -47,6 +47,7 @@ def write_card(
         evidence=report and report.judged(limits).evidence["audit"],
         checks=checks,
         findings=all_findings(report) if report else {},
+        tellings=tellings(report) if report else [],
     )
     (version / CARD_FILE).write_text(card, encoding="utf-8")
 

@@ -9,6 +9,7 @@ if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 6):
     )
 
 from funck_tf.sklearn.classifier import InvariantClassifier
+from funck_tf.sklearn.regressor import InvariantRegressor
 from funck_tf.sklearn.transformer import InvariantTransformer
 
-__all__ = ["InvariantClassifier", "InvariantTransformer"]
+__all__ = ["InvariantClassifier", "InvariantRegressor", "InvariantTransformer"]

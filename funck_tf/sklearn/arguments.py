@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from funck_tf.data.amount import finite_numbers
 from funck_tf.data.spelling import to_text
 from funck_tf.errors import FunckError
 
@@ -59,6 +60,30 @@ def read_labels(y: Any, rows: int) -> pd.Series:
     return frame.iloc[:, 0]
 
 
+def read_targets(y: Any, rows: int) -> list[pd.Series]:
+    """Each column of y."""
+    return [cells for _, cells in _as_frame("y", y, rows).items()]
+
+
+def read_amounts(cells: pd.Series) -> pd.Series:
+    if np.iscomplexobj(cells):
+        raise FunckError("Complex data not supported. Pass real amounts as y.")
+    return pd.Series(
+        finite_numbers(cells.infer_objects().rename(cells.name or "y")), name=cells.name
+    )
+
+
+def read_sample_weight(sample_weight: Any, rows: int) -> pd.Series | None:
+    if sample_weight is None:
+        return None
+    frame = _as_frame("sample_weight", sample_weight, rows).infer_objects()
+    if frame.shape[1] != 1:
+        raise FunckError(
+            f"sample_weight must be one number a row, and has the shape {frame.shape}."
+        )
+    return frame.iloc[:, 0]
+
+
 def known_labels(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Which rows have a label, and those labels in the dtype that they would have had alone."""
     labelled = to_text(labels) != ""
@@ -68,14 +93,13 @@ def known_labels(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return labelled, known.infer_objects().to_numpy()
 
 
-def check_classes(labels: pd.Series, remedy: str) -> None:
+def is_continuous(labels: pd.Series) -> bool:
+    """Whether scikit-learn would take these for amounts. If not, they are valid classes."""
     known = known_labels(labels)[1]
     if known.dtype == object and not all(isinstance(label, str) for label in known):
         raise FunckError("Unknown label type: y must hold only text or only whole numbers.")
     with _as_funck_error(), np.errstate(invalid="ignore"):
-        kind = type_of_target(known, input_name="y")
-    if kind not in ("binary", "multiclass"):
-        raise FunckError(f"y must hold classes, and its values are {kind}. {remedy}")
+        return type_of_target(known, input_name="y") not in ("binary", "multiclass")
 
 
 def read_sensitive(sensitive_features: Any, rows: int) -> list[pd.Series]:

@@ -1,4 +1,4 @@
-"""What the transformer and the classifier share: their parameters, `fit` and pickling."""
+"""What the estimators share: their parameters, `fit` and pickling."""
 
 import abc
 import copy
@@ -7,7 +7,6 @@ from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -21,15 +20,18 @@ from funck_tf.models import Codebook, InvariantModel, method_class
 from funck_tf.options import MAX_EPOCHS, weight, whole_number
 from funck_tf.sklearn import arguments, storage
 from funck_tf.sklearn.fitting import Schedule, search_model, train_model
-from funck_tf.sklearn.joining import Joined, feature_table, join
+from funck_tf.sklearn.joining import Joined, Labels, feature_table, join
 from funck_tf.training.coding import fit_codebook
 
 
 class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
     """Trains a model on X, y and sensitive_features. A subclass says what is done with y."""
 
-    # No fit can do without it, so routing needs no `set_fit_request`.
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    # No fit can do without s, so routing needs no `set_fit_request`.
+    # Weights that are routed to another step must not make this one raise.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": False}
+    # Whether it needs the model's predictor, and whether it fits a Codebook without being asked.
+    _predicts = _prefers_codes = False
 
     def __init__(
         self,
@@ -84,14 +86,18 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
         self.schema_settings = schema_settings
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, sensitive_features: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Train a new model.
 
         Args:
             X: a DataFrame, which may hold text and missing cells, an array or a sparse matrix.
-            y: each row's class, or NaN or None for an unlabelled row.
+            y: each row's label, or NaN or None for an unlabelled row.
             sensitive_features: what to hide, which is required. Several columns make
                 intersectional groups.
+            sample_weight: each row's survey or sampling weight. An audit of `model_` then needs
+                them too, in a column of their name or "sample_weight".
         """
         # A fit that fails must not leave the old model beside the new column names.
         self.__dict__.pop("model_", None)
@@ -109,17 +115,18 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
             features,
             labels,
             arguments.read_sensitive(sensitive_features, rows),
+            arguments.read_sample_weight(sample_weight, rows),
             _keywords("schema_settings", self.schema_settings),
         )
         self._check_joined(joined)
 
         search = None
         model: InvariantModel
-        if self._is_codebook() and (labels is not None or self.method):
+        if self._is_codebook() and (labels or self.method):
             model = Codebook(joined.schema, **settings, **limits)
             search = fit_codebook(model, joined.table, **timing)
         elif not limits and self.method != SEARCH:
-            method = self.method or ("cpf" if labels is None else "cpfsi")
+            method = self.method or ("cpfsi" if labels else "cpf")
             model = method_class(method)(joined.schema, **settings)
             self._check_model(model)
             train_model(model, joined, schedule, fraction)
@@ -136,13 +143,17 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
     # What a subclass supplies.
 
     @abc.abstractmethod
-    def _read_labels(self, y: Any, rows: int) -> pd.Series | None:
+    def _read_labels(self, y: Any, rows: int) -> list[Labels]:
         """The labels to train on, if any."""
 
-    def _check_model(self, model: InvariantModel) -> None:
-        """Refuse a model that this estimator can't use."""
-
     # What a subclass uses.
+
+    def _check_model(self, model: InvariantModel) -> None:
+        if self._predicts and model.predictor is None:
+            raise FunckError(
+                f"This {type(model).__name__} has no predictor. Use a method that has one, with "
+                "beta above 0, or put InvariantTransformer before another estimator."
+            )
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
@@ -167,7 +178,8 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
     def _is_codebook(self) -> bool:
         given = self._given(("alpha", "beta", "mmd_weight", "latent_dim", *SEARCH_LIMITS))
         settings = self.model_settings if isinstance(self.model_settings, Mapping) else {}
-        is_asked = self.method is not None or bool(given) or "codes" in settings
+        is_asked = self.method is not None or bool(given) or self._prefers_codes
+        is_asked |= bool({"codes", "min_ratio", "within"} & set(settings))
         return is_asked and asks_for_codes(self.method, [*given, *settings])
 
     def _model_keywords(self) -> dict[str, Any]:

@@ -10,11 +10,11 @@ from sklearn.metrics import accuracy_score
 from funck_tf.data.matching import match
 from funck_tf.data.messages import quoted
 from funck_tf.data.spelling import category_codes
-from funck_tf.data.target import Target
+from funck_tf.data.target import Classes
 from funck_tf.errors import FunckError
-from funck_tf.models import InvariantModel
 from funck_tf.sklearn import arguments
 from funck_tf.sklearn.base import InvariantEstimator
+from funck_tf.sklearn.joining import Labels
 
 
 @final
@@ -32,11 +32,13 @@ class InvariantClassifier(ClassifierMixin, InvariantEstimator):
         n_features_in_, feature_names_in_: as everywhere in scikit-learn.
     """
 
+    _predicts = True
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`, given z."""
         table = self._table(X)
         probabilities = self.model_.predict_proba(table, mean=self._uses_mean())
-        target = cast(Target, self.model_.schema.target)
+        target = cast(Classes, self.model_.schema.target)
         # The schema has an order of its own: "9" before "10", and "a" before "B".
         return probabilities.take(match(pd.Series(self.classes_), target.categories)[0], axis=1)
 
@@ -54,14 +56,17 @@ class InvariantClassifier(ClassifierMixin, InvariantEstimator):
         weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
         return accuracy_score(known, predicted[labelled], sample_weight=weights)
 
-    def _read_labels(self, y: Any, rows: int) -> pd.Series:
+    def _read_labels(self, y: Any, rows: int) -> list[Labels]:
         if y is None:
             raise FunckError(
                 "InvariantClassifier requires y to be passed, but the target y is None. Without "
                 "labels, use InvariantTransformer."
             )
         labels = arguments.read_labels(y, rows)
-        arguments.check_classes(labels, "Put them into bins first.")
+        if arguments.is_continuous(labels):
+            raise FunckError(
+                "y must hold classes, and its values are continuous. Use InvariantRegressor."
+            )
         classes = np.unique(arguments.known_labels(labels)[1])
         merged = pd.Series(category_codes(pd.Series(classes))).duplicated(keep=False).to_numpy()
         if merged.any():
@@ -69,11 +74,4 @@ class InvariantClassifier(ClassifierMixin, InvariantEstimator):
                 f"y spells one class in several ways: {quoted(classes[merged])}. Use one spelling."
             )
         self.classes_ = classes
-        return labels
-
-    def _check_model(self, model: InvariantModel) -> None:
-        if model.predictor is None:
-            raise FunckError(
-                f"This {type(model).__name__} has no predictor. Use a method that has one, with "
-                "beta above 0, or put InvariantTransformer before another classifier."
-            )
+        return [Labels(labels, "categorical")]

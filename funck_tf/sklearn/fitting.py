@@ -40,7 +40,7 @@ def train_model(
     model: InvariantModel, joined: Joined, schedule: Schedule, validation_fraction: float
 ) -> None:
     labels = _label_codes(joined)
-    held = held_out(labels, validation_fraction, model.options.seed)
+    held = held_out(_strata(joined), validation_fraction, model.options.seed)
     if (held & (labels != UNKNOWN)).sum() < FEWEST_VALIDATION_LABELS:
         # Without a decoder, the loss of unlabelled rows would favour an empty z.
         held &= (labels == UNKNOWN) & (model.decoder is not None)
@@ -68,7 +68,7 @@ def search_model(
     validation_fraction: float,
     settings: Mapping[str, Any],
 ) -> SearchResult:
-    held = held_out(_label_codes(joined), validation_fraction, settings["seed"])
+    held = held_out(_strata(joined), validation_fraction, settings["seed"])
     if not held.any():
         raise FunckError(
             f"A search judges on held-out rows, and validation_fraction={validation_fraction} of "
@@ -85,6 +85,12 @@ def held_out(labels: np.ndarray, fraction: float, seed: int) -> np.ndarray:
     held = np.empty(len(labels), bool)
     held[order] = classes.cumcount() + 1 <= fraction * classes.transform("size")
     return held
+
+
+def _strata(joined: Joined) -> np.ndarray:
+    """Each row's class. Amounts and several targets have too many labels to deal out by each."""
+    labels, target = _label_codes(joined), joined.schema.target
+    return labels if target and target.only_classes else np.minimum(labels, 0)
 
 
 def _label_codes(joined: Joined) -> np.ndarray:

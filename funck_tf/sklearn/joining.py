@@ -17,6 +17,13 @@ BLOCK = "x"
 SCHEMA_SETTINGS = ("ignore", "kinds", "cuts", "positive")
 
 
+class Labels(NamedTuple):
+    """A column of y, and its kind if the estimator settles that."""
+
+    cells: pd.Series
+    kind: str | None = None
+
+
 class Joined(NamedTuple):
     """What `fit` was given, in the terms of the rest of the package."""
 
@@ -30,8 +37,9 @@ class Joined(NamedTuple):
 
 def join(
     features: Features,
-    labels: pd.Series | None,
+    labels: list[Labels],
     sensitive: list[pd.Series],
+    weights: pd.Series | None,
     settings: Mapping[str, Any],
 ) -> Joined:
     for name in settings:
@@ -47,11 +55,17 @@ def join(
         role = "sensitive" if len(sensitive) == 1 else f"sensitive{position}"
         names.append(_free_name(table, twin or cells.name, role))
         table = table.with_column(names[-1], cells)
-    target = None
-    if labels is not None:
-        target = _free_name(table, labels.name, "target")
-        table = table.with_column(target, labels)
-    schema = Schema.infer(table, target=target, sensitive=names, **settings)
+    targets, kinds = [], dict(settings.pop("kinds", None) or {})
+    for position, (cells, kind) in enumerate(labels):
+        targets.append(
+            _free_name(table, cells.name, "target" if len(labels) == 1 else f"target{position}")
+        )
+        table = table.with_column(targets[-1], cells)
+        kinds |= {targets[-1]: kind} if kind else {}
+    if weights is not None:
+        settings["weight"] = _free_name(table, weights.name, "sample_weight")
+        table = table.with_column(settings["weight"], weights)
+    schema = Schema.infer(table, target=targets, sensitive=names, kinds=kinds, **settings)
     return Joined(table, schema, block_columns, holds_sensitive=names == twins)
 
 

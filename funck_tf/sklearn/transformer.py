@@ -3,7 +3,6 @@
 from typing import Any, final
 
 import numpy as np
-import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -11,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from funck_tf.models import CPF, method_class
 from funck_tf.sklearn import arguments
 from funck_tf.sklearn.base import InvariantEstimator
+from funck_tf.sklearn.joining import Labels
 
 
 @final
@@ -38,14 +38,13 @@ class InvariantTransformer(TransformerMixin, InvariantEstimator):
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array([f"z{i}" for i in range(self.model_.latent_dim)], object)
 
-    def _read_labels(self, y: Any, rows: int) -> pd.Series | None:
+    def _read_labels(self, y: Any, rows: int) -> list[Labels]:
         # A pipeline hands y to every step, also when it is a regressor's.
         is_unsupervised = self.beta == 0 or method_class(self._named_method() or "cpfsi") is CPF
         if y is None or is_unsupervised:
-            return None
-        labels = arguments.read_labels(y, rows)
-        arguments.check_classes(labels, "Put them into bins, or use method='cpf', which ignores y.")
-        return labels
+            return []
+        columns = [cells.infer_objects() for cells in arguments.read_targets(y, rows)]
+        return [Labels(own, "numeric" if arguments.is_continuous(own) else None) for own in columns]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

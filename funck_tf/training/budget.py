@@ -3,6 +3,7 @@
 from typing import Any
 
 from funck_tf.data.splits import keep_labels
+from funck_tf.data.target import Target
 from funck_tf.models import InvariantModel
 
 
@@ -18,13 +19,14 @@ def within_label_budget(
     if labels_per_class is None or target is None:
         return training, validation
     training, validation = spend_on_training(
-        training, validation, target.name, labels_per_class, seed=model.options.seed
+        training, validation, target, labels_per_class, seed=model.options.seed
     )
     return training, training if model.decoder is None else validation
 
 
 def spend_on_training(
-    training: Any, validation: Any, target: str, labels_per_class: int, *, seed: int
+    training: Any, validation: Any, target: Target, labels_per_class: int, *, seed: int
 ) -> tuple[Any, Any]:
-    labelled = keep_labels(training, target, labels_per_class, seed=seed)
-    return labelled, keep_labels(validation, target, 0)
+    name = target.classes_for("labels_per_class", "Empty the cells of some rows instead.").name
+    labelled = keep_labels(training, name, labels_per_class, seed=seed)
+    return labelled, keep_labels(validation, name, 0)

@@ -9,11 +9,11 @@ import pandas as pd
 
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.evaluation import metrics, outcomes
-from funck_tf.evaluation.evidence import Cohort, Evidence, Readings, beats_chance
+from funck_tf.evaluation.evidence import Cohort, Evidence, Readings
 from funck_tf.evaluation.limits import Limits
+from funck_tf.evaluation.tasks import tasks_of, with_usefulness
 from funck_tf.models import Codebook
-from funck_tf.models.codebook.solver import Solution, Solver
-from funck_tf.models.codebook.utilities import decisions_of
+from funck_tf.models.codebook.solver import Solution
 from funck_tf.options import LEARNING_RATE, MAX_EPOCHS
 from funck_tf.training.search.result import SearchResult
 
@@ -44,13 +44,9 @@ def fit_codebook(
     for limit in set(_FRONTIER) - set(solutions):
         solutions[limit] = solver.solve(limit, len(own.shares), own.utility)
     table = model.schema.table(data)
-    rows = Cohort(
-        model.target.codes(table), model.preprocessing.read_groups(table), model.comparisons.strata
-    )
-    classes = model.target.compared_classes
-    judged = {
-        limit: limits.judge(_evidence(solver, s, rows, classes)) for limit, s in solutions.items()
-    }
+    labels, groups = model.target.codes(table), model.preprocessing.read_groups(table)
+    rows = Cohort(labels, groups, model.comparisons.strata, model.schema.weights(table))
+    judged = {limit: limits.judge(_evidence(model, s, rows)) for limit, s in solutions.items()}
     candidates = pd.DataFrame(
         {"max_gap": limit, "codes": int((solution.shares > 0).sum())}
         | outcomes.table_row(judged[limit])
@@ -60,35 +56,37 @@ def fit_codebook(
     return SearchResult.of(model, judged[own_limit], [], candidates)
 
 
-def _evidence(solver: Solver, solution: Solution, rows: Cohort, classes: list[int]) -> Evidence:
+def _evidence(model: Codebook, solution: Solution, rows: Cohort) -> Evidence:
     """From the codes that the training rows get by heads that never saw them."""
+    solver, answers = model.solved[0], model.answers(solution.centres, None).numpy()
     codes = solution.codes[(solver.signals @ solution.tariff).argmax(axis=1)]
-    by_class = solution.differences @ decisions_of(solution.centres)
-    first, second = (by_class[cells] for cells in solver.balance.pairs)
+    tasks = tasks_of(model.target, rows.labels, rows.groups, solver.balance.weights)
+    events = np.hstack([task.events(answers[:, task.columns], solution.shares) for task in tasks])
+    first, second = ((solution.differences @ events)[cells] for cells in solver.balance.pairs)
     leaks = {
         # The solver's estimate also counts the rows of unknown group.
         "gap": [Readings(np.abs(first - second).max(axis=1), solver.balance.errors)],
-        "ratio": [Readings.single(metrics.selection_ratio(solution.rates[:, classes]))],
-        "attacker_auc": [rows.attacker_aucs(_attack(codes, rows))],
+        "attacker_auc": [rows.attacker_aucs(_attack(codes, rows, solver.balance.weights))],
     }
-    labels, chances = rows.labels, solution.centres[codes]
-    auc = metrics.auc(labels, chances)
-    uses = {
-        "usefulness": [Readings.single(auc)],
-        "accuracy": [Readings.single(metrics.accuracy(labels, chances.argmax(axis=1)))],
-    }
-    learnt = beats_chance(auc, labels[labels != UNKNOWN])
-    return Evidence("validation", leaks | uses, rows.sizes, learnt, "cross-validated training rows")
+    if classes := model.target.only_classes:
+        rates = solution.rates[:, classes.compared_classes]
+        leaks["ratio"] = [Readings.single(metrics.selection_ratio(rates))]
+    found = Evidence("validation", leaks, rows.sizes, rows="cross-validated training rows")
+    return with_usefulness(tasks, [answers[None, codes, task.columns] for task in tasks], found)
 
 
-def _attack(codes: np.ndarray, rows: Cohort) -> np.ndarray:
+def _attack(codes: np.ndarray, rows: Cohort, weights: np.ndarray) -> np.ndarray:
     """Each group's share of a row's code in its stratum, counted on every other row.
 
     The rows that were counted get NaN. No attacker that has only those can do better.
     """
-    labels, groups, strata = rows
+    labels, groups, strata, _ = rows
     is_counted = (np.arange(len(codes)) % 2 == 0) & (strata.cells(labels, groups) != UNKNOWN)
     counts = np.zeros((strata.count, codes.max() + 1, strata.group_count))
-    np.add.at(counts, (strata.of(labels[is_counted]), codes[is_counted], groups[is_counted]), 1)
-    shares = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1)
+    np.add.at(
+        counts,
+        (strata.of(labels[is_counted]), codes[is_counted], groups[is_counted]),
+        weights[is_counted],
+    )
+    shares = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1e-300)
     return np.where(is_counted[:, None], np.nan, shares[strata.of(labels), codes])

@@ -48,7 +48,7 @@ def cross_audit(
     exam = Examination.of(
         schema, schema.table(data), fidelity_column=None, max_rows=MAX_ROWS, **options
     )
-    table, s = exam.sample.table, exam.sample.s
+    table, s, weights = exam.sample.table, exam.sample.s, exam.sample.weights
     folds = assign_folds(s, seed=exam.seed)
     draws, exposures, flips, moments = [], [], 0.0, np.zeros((2, len(s), model.latent_dim), "f")
     interval = threads.seconds_between_redraws()
@@ -60,17 +60,19 @@ def cross_audit(
             known = partial(release.seeded, own.posterior(table.take(others)))
         z, again = release.seeded(posterior, exam.seed + int(fold), 2)
         draws.append(z)
-        exposures.append(Exposure(known, s[others], z[rows], rows))
+        exposures.append(Exposure(known, s[others], z[rows], rows, weights[others]))
         moments[:, rows] = posterior.mean().numpy()[rows], posterior.stddev().numpy()[rows]
-        flips += exam.flip_rate(z, again, own) * len(rows) / len(s) if exam.sample.task else 0
+        flips += (exam.flip_rate(z, again, own) or 0) * len(rows) / len(s)
     views = Views(
         {release.name: Folded(draws, folds)},
         exposures,
-        flip_rate=flips if exam.sample.task else None,
+        flip_rate=flips if exam.sample.tasks else None,
         notion=Notion.of(model, exam.sample),
     )
     report = exam.report(views, held_out=True, model=model.describe(), attacker_rows=len(others))
-    pooled = release.certify(release.pooled(moments[0], moments[1], folds), s, seed=exam.seed)
+    pooled = release.certify(
+        release.pooled(moments[0], moments[1], folds), s, weights=weights, seed=exam.seed
+    )
     return replace(
         report, cross_fit={"folds": len(draws), "bound": pooled and pooled.parity_gap_bound}
     )

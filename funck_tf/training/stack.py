@@ -206,8 +206,7 @@ def shape_of(model: InvariantModel) -> Hashable:
     }
     layout = model.preprocessing.layout
     features = (repr(layout.parts), layout.category_counts, tuple(layout.flagged))
-    target = model.predicted_target
-    counts = (model.schema.sensitive.group_count, target and target.width)
+    counts = (model.schema.sensitive.group_count, model.predicted_target)
     return type(model), json.dumps(settings), tuple(model.term_weights), features, counts
 
 

@@ -8,7 +8,7 @@ from funck_tf.data.columns import Categorical, Numeric
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.sensitive import Sensitive, SensitiveColumn
 from funck_tf.data.table import Table
-from funck_tf.data.target import Target
+from funck_tf.data.target import Classes
 from funck_tf.errors import FunckError, FunckWarning
 
 
@@ -59,7 +59,7 @@ def test_dates_are_restored():
 
 
 def test_an_empty_label_is_unlabelled_and_a_strange_one_is_refused():
-    target = Target("c", ("no", "yes"))
+    target = Classes("c", ("no", "yes"))
     assert target.codes(table(["Yes", "", None, "no"])).tolist() == [1, UNKNOWN, UNKNOWN, 0]
     with pytest.raises(FunckError, match=r"'yess' at index 1\. Did you mean 'yes'"):
         target.codes(table(["no", "yess"]))

@@ -6,7 +6,7 @@ import pytest
 from funck_tf.data.columns import Categorical, Numeric
 from funck_tf.data.schema import Schema
 from funck_tf.data.sensitive import Sensitive, SensitiveColumn
-from funck_tf.data.target import Target
+from funck_tf.data.target import Classes
 from funck_tf.errors import FunckError
 
 # Saved models hold this format. Add a file for a new version, and keep this one loading.
@@ -17,7 +17,7 @@ SCHEMA = Schema(
         Numeric("words", "count", 5000),
         Categorical("city", ("007", "Zürich"), has_other=True),
     ),
-    Target("paid", (False, True), positive=0),
+    Classes("paid", (False, True), positive=0),
     Sensitive((SensitiveColumn("age", ("under 60", "60 and over"), (60.0,)),), ((0,), (1,))),
     notes=("A note.",),
 )

@@ -7,7 +7,7 @@ import pytest
 from funck_tf.data.columns import Categorical, Numeric
 from funck_tf.data.schema import Schema
 from funck_tf.data.sensitive import Sensitive, SensitiveColumn
-from funck_tf.data.target import Target
+from funck_tf.data.target import Classes
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.auditing import audit
 from funck_tf.evaluation.proxies import find_proxies
@@ -27,7 +27,7 @@ def schema_of(classes=("no", "yes"), positive=1):
         Categorical("town", ("a", "b")),
     )
     sensitive = Sensitive((SensitiveColumn("sex", ("f", "m")),), ((0,), (1,)))
-    return Schema(features, Target("hired", classes, positive) if classes else None, sensitive)
+    return Schema(features, Classes("hired", classes, positive) if classes else None, sensitive)
 
 
 def people(rows, seed=1):

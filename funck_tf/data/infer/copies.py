@@ -34,8 +34,8 @@ def note_copies(
     originals = {
         f"the sensitive column {c.name!r}": c.observed(table)[0] for c in sensitive.columns
     }
-    if target:
-        originals[f"the target {target.name!r}"] = target.codes(table)
+    for part in target.parts if target else ():
+        originals[f"the target {part.name!r}"] = part.codes(table)
     for feature in features:
         if table.width(feature.name) > 1:
             continue

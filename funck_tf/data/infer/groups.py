@@ -1,34 +1,48 @@
 """The groups of the sensitive attribute."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from funck_tf.data.amount import finite_numbers
 from funck_tf.data.capacity import MAX_GROUPS
 from funck_tf.data.infer.notes import Notes
+from funck_tf.data.infer.quantiles import AMOUNT_KINDS, FEW_LEVELS, holds_numbers, quantile_cuts
+from funck_tf.data.infer.roles import Roles
 from funck_tf.data.infer.vocabulary import count_categories, in_order, note_doubtful_values
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import option, quoted
 from funck_tf.data.parsing.distinct import distinct, distinct_rows
-from funck_tf.data.sensitive import Sensitive, SensitiveColumn
+from funck_tf.data.sensitive import Sensitive, SensitiveAmount, SensitiveColumn
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 
 _MANY_NUMERIC_GROUPS = 12
+# More bins leave less to read within each, and widen the certificate.
+_FEWEST_BINS, _MOST_BINS, _ROWS_A_GROUP = 3, 8, 500
 
 
-def infer_sensitive(table: Table, cuts: Mapping[str, tuple[float, ...]], notes: Notes) -> Sensitive:
+def infer_sensitive(table: Table, roles: Roles, weights: np.ndarray, notes: Notes) -> Sensitive:
+    amounts = _amounts(table, roles)
+    others = {
+        name: SensitiveColumn(name, _ranges(roles.cuts[name]), roles.cuts[name])
+        if name in roles.cuts
+        else _listed(table.series(name), kind, notes)
+        for name, kind in roles.sensitive.items()
+        if name not in amounts
+    }
+    crossed = max(len(_groups(table, list(others.values()))[0]), 1) if others else 1
+    room = min(len(table) / _ROWS_A_GROUP, MAX_GROUPS) / crossed
+    bins = int(np.clip(room ** (1 / max(len(amounts), 1)), _FEWEST_BINS, _MOST_BINS))
     columns = tuple(
-        _cut(name, points) if points else _listed(table.series(name), notes)
-        for name, points in cuts.items()
+        others.get(name) or _amount(table.series(name), roles.cuts.get(name), bins, weights, notes)
+        for name in roles.sensitive
     )
-    codes = np.stack([column.observed(table)[0] for column in columns], axis=1)
-    complete = (codes != UNKNOWN).all(axis=1)
-    groups = distinct_rows(codes[complete])[1]
+    groups, missing = _groups(table, columns)
     sensitive = Sensitive(columns, tuple(groups))
-    names = " and ".join(map(repr, cuts))
+    names = " and ".join(map(repr, roles.sensitive))
     if len(groups) < 2:
         found = f"only one group, {quoted(sensitive.group_values[0])}" if groups else "no values"
         raise FunckError(
@@ -39,27 +53,62 @@ def infer_sensitive(table: Table, cuts: Mapping[str, tuple[float, ...]], notes: 
             f"{names} make {len(groups):,} groups and the limit is {MAX_GROUPS}. "
             "Merge rare values, or hide fewer columns."
         )
-    if missing := int((~complete).sum()):
+    if missing:
         notes.warn(f"{missing:,} of {len(table):,} rows are missing {names}, so are in no group.")
     return sensitive
 
 
-def _cut(name: str, cuts: tuple[float, ...]) -> SensitiveColumn:
+def _groups(table: Table, columns: Sequence[SensitiveColumn]) -> tuple[list[tuple[int, ...]], int]:
+    """The combinations that occur, and how many rows have none."""
+    codes = np.stack([column.observed(table)[0] for column in columns], axis=1)
+    complete = (codes != UNKNOWN).all(axis=1)
+    return distinct_rows(codes[complete])[1], int((~complete).sum())
+
+
+def _amounts(table: Table, roles: Roles) -> list[str]:
+    """Those that the user called amounts, and numbers whose values would be too many groups."""
+    told = [name for name, kind in roles.sensitive.items() if kind in AMOUNT_KINDS]
+    whole = [name for name in roles.sensitive if name not in told and name not in roles.cuts]
+    codes = {name: distinct(table.series(name))[0] for name in whole}
+    if not whole or len(distinct_rows(np.stack(list(codes.values()), axis=1))[1]) <= MAX_GROUPS:
+        return told
+    many = [name for name in whole if codes[name].max() >= FEW_LEVELS and not roles.sensitive[name]]
+    return told + [name for name in many if holds_numbers(table.series(name))]
+
+
+def _amount(
+    cells: pd.Series, cuts: tuple[float, ...] | None, bins: int, weights: np.ndarray, notes: Notes
+) -> SensitiveAmount:
+    name = str(cells.name)
+    cuts = cuts or quantile_cuts(finite_numbers(cells), weights, np.arange(1, bins) / bins)
+    if not cuts:
+        raise FunckError(f"The sensitive column {name!r} has no two different amounts to hide.")
+    notes.add(
+        f"{name!r} is hidden as an amount: its {len(cuts) + 1} bins are made alike, and the audit "
+        f"tries to read it within each. Set other bins with {option('cuts', {name: list(cuts)})}."
+    )
+    return SensitiveAmount(name, _ranges(cuts), cuts)
+
+
+def _ranges(cuts: tuple[float, ...]) -> tuple[str, ...]:
     points = [np.format_float_positional(point, trim="-") for point in cuts]
     between = (f"{low} to under {high}" for low, high in pairwise(points))
-    return SensitiveColumn(name, (f"under {points[0]}", *between, f"{points[-1]} and over"), cuts)
+    return (f"under {points[0]}", *between, f"{points[-1]} and over")
 
 
-def _listed(cells: pd.Series, notes: Notes) -> SensitiveColumn:
+def _listed(cells: pd.Series, kind: str | None, notes: Notes) -> SensitiveColumn:
     name, count = str(cells.name), len(distinct(cells)[1])
-    cut_it = f"Cut numbers into ranges, as in {option('cuts', {name: [30, 60]})}"
+    remedy = (
+        f"For an amount, use {option('kinds', {name: 'numeric'})}. Or cut numbers into ranges, as "
+        f"in {option('cuts', {name: [30, 60]})}"
+    )
     if count > MAX_GROUPS:
         raise FunckError(
             f"The sensitive column {name!r} has {count:,} different values and the limit is "
-            f"{MAX_GROUPS} groups. {cut_it}, or merge rare values."
+            f"{MAX_GROUPS} groups. {remedy}, or merge rare values."
         )
-    if cells.dtype.kind in "iuf" and count > _MANY_NUMERIC_GROUPS:
-        notes.warn(f"Each of the {count} values of {name!r} is a group of its own. {cut_it}.")
+    if not kind and count > _MANY_NUMERIC_GROUPS and holds_numbers(cells):
+        notes.warn(f"Each of the {count} values of {name!r} is a group of its own. {remedy}.")
     counts = count_categories(cells, notes)
     note_doubtful_values(name, counts, "group", notes)
     return SensitiveColumn(name, in_order(counts))

@@ -7,6 +7,7 @@ import numpy as np
 
 from funck_tf.data.capacity import MAX_COLUMNS
 from funck_tf.data.columns import KINDS
+from funck_tf.data.infer.quantiles import AMOUNT_KINDS
 from funck_tf.data.messages import option
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, suggest
@@ -18,31 +19,37 @@ Cuts = Mapping[str, Sequence[float]] | Sequence[float]
 class Roles(NamedTuple):
     """Columns in the table's own spelling."""
 
-    features: dict[str, str | None]  # each with the kind that the user gave it, if any
-    sensitive: dict[str, tuple[float, ...]]  # each with its cuts
+    # Each with the kind that the user gave it, if any.
+    features: dict[str, str | None]
+    targets: dict[str, str | None]
+    sensitive: dict[str, str | None]
+    cuts: dict[str, tuple[float, ...]]
 
 
 def assign_roles(
     table: Table,
-    target: str | None,
+    target: str | Sequence[str] | None,
     sensitive: str | Sequence[str],
     ignore: str | Sequence[str],
     kinds: Mapping[str, str],
     cuts: Cuts | None,
     group_by: str | None,
+    weight: str | None,
 ) -> Roles:
     hidden = _resolved(table, sensitive)
     if not hidden:
         raise FunckError(f"Name the column to hide with {option('sensitive', 'COLUMN')}.")
-    named = [*_resolved(table, target), *hidden, *_resolved(table, ignore)]
+    targets = _resolved(table, target)
+    named = [*targets, *hidden, *_resolved(table, ignore)]
     for name in named:
         if named.count(name) > 1:
             raise FunckError(f"{name!r} can be only one of target, sensitive and ignored.")
-    if group_by in (*_resolved(table, target), *hidden):
-        raise FunckError(
-            f"{group_by!r} is the target or sensitive, so rows can't be grouped by it."
-        )
-    named += _resolved(table, group_by)
+    for column, verb in ((group_by, "grouped"), (weight, "weighted")):
+        if column in (*targets, *hidden):
+            raise FunckError(
+                f"{column!r} is the target or sensitive, so rows can't be {verb} by it."
+            )
+        named += _resolved(table, column)
     if not len(table):
         raise FunckError("The table has no rows.")
 
@@ -52,14 +59,22 @@ def assign_roles(
             f"The table has {len(features):,} feature columns and the limit is {MAX_COLUMNS:,}. "
             "Pass wide numeric data as one 2-D array in a dict of columns."
         )
+    roles = Roles(
+        features, dict.fromkeys(targets), dict.fromkeys(hidden), _cuts_by_name(table, hidden, cuts)
+    )
     for name, kind in kinds.items():
         if kind not in KINDS:
             raise FunckError(f"{name!r} can't have the kind {kind!r}. {suggest(kind, KINDS)}")
-        if table.resolve(name) in features:
-            features[table.resolve(name)] = kind
+        if (own := table.resolve(name)) in features:
+            features[own] = kind
+        elif own in (*targets, *hidden) and kind in ("categorical", *AMOUNT_KINDS):
+            (roles.targets if own in targets else roles.sensitive)[own] = kind
         elif kind != "categorical":
-            raise FunckError(f"{name!r} is not a feature, so it can't have the kind {kind!r}.")
-    return Roles(features, dict.fromkeys(hidden, ()) | _cuts_by_name(table, hidden, cuts))
+            raise FunckError(
+                f"{name!r} is not a feature, so it can't have the kind {kind!r}. A target or a "
+                "sensitive column is 'categorical' or 'numeric'."
+            )
+    return roles
 
 
 def _resolved(table: Table, names: Any) -> list[str]:

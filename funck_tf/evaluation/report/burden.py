@@ -14,7 +14,7 @@ def errors(figures: Estimates) -> Finding | None:
     """None for a report from before these rates were measured."""
     if not figures.group_rates("true_positive_rate"):
         return None
-    outcome, claims, evidence = listed([figures.report.subject.positive or ""]), [], []
+    outcome, claims, evidence = listed([figures.target.positive or ""]), [], []
     for metric, sign, among, claim in (
         ("true_positive_rate", -1, "are", "is missed more often for"),
         ("false_positive_rate", 1, "aren't", "is wrongly given more often to"),
@@ -55,8 +55,12 @@ def segments(figures: Estimates) -> Finding | None:
         for group, rate in zip(worst["groups"], worst["rates"], strict=True)
     )
     true_rates = " and ".join(percent(rate, 0) for rate in worst["true_rates"])
+    outcome, own = listed([worst["outcome"]]), _figures_of(figures, worst).target
+    outcome += f" of {listed([own.name])}" * bool(
+        own.classes and figures.report.subject.other_targets
+    )
     evidence = (
-        f"Among those {worst['rows']:,} rows, {listed([worst['outcome']])} goes to {rates}, whose "
+        f"Among those {worst['rows']:,} rows, {outcome} goes to {rates}, whose "
         f"true rates are {true_rates}. On the original columns the gap there is "
         f"{points(worst['raw_gap'])}."
     )
@@ -66,10 +70,17 @@ def segments(figures: Estimates) -> Finding | None:
     return Finding("bad", f"Where {where}, {change}", evidence, (remedy,))
 
 
+def _figures_of(figures: Estimates, segment: dict[str, Any]) -> Estimates:
+    return next(
+        (f for f in figures.each_target() if f.target.name == segment.get("target")), figures
+    )
+
+
 def _is_reversed(figures: Estimates, segment: dict[str, Any]) -> bool:
     """Whether its gap has grown, and favours the group that the original columns disfavour."""
-    overall = figures.group_rates("positive_rate", of="raw")
+    figures = _figures_of(figures, segment)
+    overall = figures.group_rates(figures.level_metric, of="raw")
     higher, lower = (overall[group].value for group in segment["groups"])
-    is_positive = segment["outcome"] == figures.report.subject.positive
+    is_positive = figures.target.positive in (segment["outcome"], None)
     before = (higher, lower) if is_positive else segment["raw_rates"]
     return segment["gap"] > segment["raw_gap"] and before[0] < before[1]

@@ -1,14 +1,16 @@
 """Which of a report's figures go in which chart."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
 from matplotlib.figure import Figure
 
-from funck_tf.data.messages import listed
 from funck_tf.evaluation.report import drawing
 from funck_tf.evaluation.report.estimates import Estimate, Estimates
-from funck_tf.evaluation.report.wording import REPRESENTATIONS, decimal, percent
+from funck_tf.evaluation.report.findings import tellings
+from funck_tf.evaluation.report.telling import Plot
+from funck_tf.evaluation.report.wording import REPRESENTATIONS, decimal
 from funck_tf.options import CHANCE_AUC
 
 MOST_BARS = 10
@@ -21,8 +23,10 @@ _auc_chart = partial(
 def report_charts(figures: Estimates) -> dict[str, Figure]:
     report = figures.report
     charts = {"leakage": _leakage(figures), "proxies": _proxies(figures)}
-    if report.subject.target is not None:
-        charts |= {"usefulness": _accuracy(figures), "parity": _positive_rates(figures)}
+    for telling in tellings(report):
+        score, level = telling.plots
+        charts[telling.key("usefulness")] = _score(telling.figures, score)
+        charts[telling.key("parity")] = _levels(telling.figures, level)
     if report.search and report.search["candidates"]:
         charts["search"] = drawing.frontier_chart(report.search)
     return charts
@@ -44,32 +48,32 @@ def _leakage(figures: Estimates) -> Figure:
     )
 
 
-def _accuracy(figures: Estimates) -> Figure:
+def _score(figures: Estimates, plot: Plot) -> Figure:
     return drawing.interval_chart(
-        ["Accuracy"],
-        _series(figures, lambda of: [figures.linear("accuracy", of=of)]),
-        axis_label="How often a linear model is right (higher is better)",
-        write=percent,
-        reference=(figures.linear("accuracy", of="majority").value, REPRESENTATIONS["majority"]),
+        [plot.name],
+        _series(figures, lambda of: [figures.linear(plot.metric, of=of)]),
+        axis_label=plot.axis_label,
+        write=plot.write,
+        reference=(figures.linear(plot.metric, of="majority").value, REPRESENTATIONS["majority"]),
     )
 
 
-def _positive_rates(figures: Estimates) -> Figure:
-    groups = _highest(figures.group_rates("positive_rate"))
+def _levels(figures: Estimates, plot: Plot) -> Figure:
+    groups = _highest(figures.group_rates(plot.metric))
     if len(groups) > MOST_BARS:
         groups = groups[: MOST_BARS // 2] + groups[-MOST_BARS // 2 :]
 
     def estimates(of: str) -> list[Estimate]:
-        rates = figures.group_rates("positive_rate", of=of)
+        rates = figures.group_rates(plot.metric, of=of)
         return [rates[name] for name in groups]
 
-    positive = listed([figures.report.subject.positive or ""])
     return drawing.interval_chart(
         groups,
         _series(figures, estimates),
-        axis_label=f"Share of the group predicted {positive}",
-        write=percent,
-        span=(0.0,),
+        axis_label=plot.axis_label,
+        write=plot.write,
+        span=plot.span,
+        ceiling=plot.ceiling,
     )
 
 
@@ -93,4 +97,4 @@ def _series(figures: Estimates, estimates: Callable[[str], list[Estimate]]) -> l
 
 def _highest(by_group: dict[str, Estimate]) -> list[str]:
     """The groups from the highest figure down, with the unmeasured last."""
-    return sorted(by_group, key=lambda name: -max(0, by_group[name].value))
+    return sorted(by_group, key=lambda name: -max(-math.inf, by_group[name].value))

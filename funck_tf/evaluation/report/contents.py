@@ -1,11 +1,19 @@
 """What a report holds. Its words and charts are made from this alone."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from funck_tf.certificate import Certificate
+
+
+class Predicted(NamedTuple):
+    """A target. An amount has no classes."""
+
+    name: str
+    classes: list[str]
+    positive: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +38,13 @@ class Subject:
     attacker_rows: int = 0
     # Where the model was asked to make groups match, in words, unless that is just overall.
     notion: str | None = None
+    # After the first, each one's `target`, `classes` and `positive`.
+    other_targets: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def targets(self) -> list[Predicted]:
+        own = [vars(self)] * (self.target is not None) + self.other_targets
+        return [Predicted(entry["target"], entry["classes"], entry["positive"]) for entry in own]
 
     @property
     def covered(self) -> str:
@@ -56,3 +71,4 @@ class Contents:
     segments: list[dict[str, Any]] | None = None
     flip_rate: float | None = None
     cross_fit: dict[str, Any] | None = None
+    amounts: list[dict[str, Any]] = field(default_factory=list)

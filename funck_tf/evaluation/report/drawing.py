@@ -44,6 +44,7 @@ def interval_chart(
     write: Callable[[float], str],
     reference: tuple[float, str] | None = None,
     span: tuple[float, ...] = (),
+    ceiling: float = 1,
 ) -> Figure:
     """A row for each label, with a dot and interval for each series. The axis covers `span`."""
     figure, axes = _blank(1.05 + len(labels) * (0.13 + 0.17 * len(series)))
@@ -55,18 +56,18 @@ def interval_chart(
         axes.plot(values, rows, "o", color=colour, markersize=6, label=name)
         for row, (value, low, high, _) in zip(rows, estimates, strict=True):
             if not math.isnan(value):
-                ends += [low, high]
-                _label(axes, write(value), (high, row), (6, 0), va="center")
+                ends += [end for end in (value, low, high) if not math.isnan(end)]
+                _label(axes, write(value), (max(value, high), row), (6, 0), va="center")
     if reference:
         ends.append(reference[0])
         axes.axvline(reference[0], color=_MUTED, linestyle=":", linewidth=1.2, label=reference[1])
     least, most = min(ends, default=0), max(ends, default=1)
-    room = max(most - least, 0.01)
+    room = max(most - least, 0.01 * min(ceiling, max(abs(least), abs(most)) or 1))
     axes.set_xlim(least - 0.03 * room, most + 0.09 * room)
     axes.set_ylim(len(labels) - 0.5, -0.5)
-    # Every figure lies between 0 and 1, though the room for its label may not.
+    # No share lies above 1, though the room for its label may.
     ticks = MaxNLocator(6, steps=[1, 2, 5]).tick_values(least, least + room)
-    axes.set_xticks([t for t in ticks if least <= round(t, 9) <= min(most + 0.09 * room, 1)])
+    axes.set_xticks([t for t in ticks if least <= round(t, 9) <= min(most + 0.09 * room, ceiling)])
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
     axes.set_yticks(range(len(labels)), [_shorten(label) for label in labels], color=_INK)
     for row in range(1, len(labels)):

@@ -6,17 +6,19 @@ import numpy as np
 import pandas as pd
 
 from funck_tf.evaluation.evidence import Evidence, Readings
-from funck_tf.evaluation.report.contents import Contents
-from funck_tf.evaluation.report.wording import REPRESENTATIONS
+from funck_tf.evaluation.report.contents import Contents, Predicted
+from funck_tf.evaluation.report.wording import (
+    PROBE_NAMES,
+    REPRESENTATIONS,
+    decimal,
+    percent,
+    points,
+)
 from funck_tf.options import Fairness
-from funck_tf.probe_names import PROBES, RECIPIENTS
+from funck_tf.probe_names import PROBES, RECIPIENTS, task_key
 
 _TREATMENT = ("tpr_gap", "fpr_gap", "selection_ratio", "worst_threshold_gap")
-_GAPS = {
-    "parity": "discrimination",
-    "equal_opportunity": "tpr_gap",
-    "equalized_odds": "equalized_odds",
-}
+_GAPS_BY_CLASS = {"equal_opportunity": "tpr_gap", "equalized_odds": "equalized_odds"}
 _ERRORS_IN_REACH = 1.96
 
 
@@ -33,13 +35,43 @@ class Estimate(NamedTuple):
         reach = np.fmax.reduce([0, self.value - self.low, self.high - self.value])
         return Readings.single(self.value, reach / _ERRORS_IN_REACH)
 
+    @property
+    def model(self) -> str:
+        """Its probe, to open a sentence."""
+        return "Boosting" if self.probe == "boosted" else f"A {PROBE_NAMES[self.probe]}"
+
+
+def with_interval(estimate: Estimate) -> str:
+    return f"{decimal(estimate.value)} ({decimal(estimate.low)} to {decimal(estimate.high)})"
+
+
+def points_with_interval(gap: Estimate) -> str:
+    return f"{points(gap.value)} ({decimal(100 * gap.low, 1)} to {decimal(100 * gap.high, 1)})"
+
 
 class Estimates:
-    """Each look-up is for the released representation, unless `of` names another."""
+    """Each look-up is for the released representation, unless `of` names another.
 
-    def __init__(self, report: Contents) -> None:
-        self.report = report
-        self.released = report.subject.released
+    The task "target" is the target at `place`.
+    """
+
+    def __init__(self, report: Contents, place: int = 0) -> None:
+        self.report, self.released, self.task = report, report.subject.released, task_key(place)
+        self.target = [*report.subject.targets, Predicted("", [], None)][place]
+        # The metrics of the gap between groups, and of what each group gets.
+        self.gap_metric, self.level_metric = (
+            ("discrimination", "positive_rate")
+            if self.target.classes
+            else ("worst_threshold_gap", "predicted_mean")
+        )
+
+    def each_target(self) -> list["Estimates"]:
+        return [Estimates(self.report, place) for place in range(len(self.report.subject.targets))]
+
+    @property
+    def fidelity(self) -> str:
+        kept = max(self.linear("r2", task="features").value, 0)
+        return f"A linear model rebuilds {percent(kept, 0)} of the variation in the columns."
 
     @property
     def representations(self) -> list[str]:
@@ -73,43 +105,70 @@ class Estimates:
         return dict(zip(self.report.groups["group"], self.report.groups["rows"], strict=True))
 
     def headline(self) -> dict[str, float]:
+        """Of several targets, each figure is the first's that has it, but a gap is the widest."""
+        targets = self.each_target()
+
+        def first(metric: str, of: str | None = None) -> Estimate:
+            return next(
+                (e for own in targets if (e := own.linear(metric, of=of)).probe), Estimate()
+            )
+
+        def worst(metric: str, of: str | None = None) -> Estimate:
+            found = (own.linear(metric or own.gap_metric, of=of) for own in targets)
+            pick = min if metric == "selection_ratio" else max
+            return pick((estimate for estimate in found if estimate.probe), default=Estimate())
+
         estimates = {
-            "accuracy": self.linear("accuracy"),
-            "target_auc": self.linear("auc"),
-            "parity_gap": self.linear("discrimination"),
-            "equalized_odds": self.linear("equalized_odds"),
-            **{name: self.linear(name) for name in _TREATMENT},
-            **{f"raw_{name}": self.linear(name, of="raw") for name in _TREATMENT},
+            "accuracy": first("accuracy"),
+            "target_auc": first("auc"),
+            **{f"target_{name}": first(name) for name in ("r2", "mae")},
+            **{f"raw_target_{name}": first(name, "raw") for name in ("r2", "mae")},
+            "majority_target_mae": first("mae", "majority"),
+            "mean_gap": first("mean_gap"),
+            "raw_mean_gap": first("mean_gap", "raw"),
+            "parity_gap": worst(""),
+            "equalized_odds": worst("equalized_odds"),
+            **{name: worst(name) for name in _TREATMENT},
+            **{f"raw_{name}": worst(name, "raw") for name in _TREATMENT},
             "attacker_auc": self.attacker(),
             "attacker_balanced_accuracy": self.largest("sensitive", "balanced_accuracy"),
             "r2": self.linear("r2", task="features"),
             "mean_attacker_auc": self.attacker(of="mean"),
-            "raw_accuracy": self.linear("accuracy", of="raw"),
-            "raw_parity_gap": self.linear("discrimination", of="raw"),
+            "raw_accuracy": first("accuracy", "raw"),
+            "raw_parity_gap": worst("", "raw"),
             "raw_attacker_auc": self.attacker(of="raw"),
-            "majority_accuracy": self.linear("accuracy", of="majority"),
+            "majority_accuracy": first("accuracy", "majority"),
         }
         certificate = self.report.certificate
         bound = certificate.parity_gap_bound if certificate else np.nan
         flips = np.nan if self.report.flip_rate is None else self.report.flip_rate
         values = {name: estimate.value for name, estimate in estimates.items()}
+        for name, key in (("attacker_r2", "r2"), ("raw_attacker_r2", "raw_r2")):
+            values[name] = max((own[key] for own in self.report.amounts), default=np.nan)
         return values | {"parity_gap_bound": bound, "flip_rate": flips}
 
     def evidence(self, fairness: Fairness = "parity") -> Evidence:
         """The figures that limits are on. Attackers are always scored on all rows together."""
         report, sizes = self.report, self.group_sizes()
-        metric = "notion_gap" if report.subject.notion else _GAPS[fairness]
-        gaps = self._select(report.table, "target", metric, None)
+        targets = self.each_target()
         attacks = self._select(report.groups, "sensitive", "auc", None)
-        widest = _largest(gaps[gaps["probe"].isin(["linear", "boosted"])])
+
+        def lowest(metric: str) -> Estimate:
+            return min(
+                (e for own in targets if (e := own.linear(metric)).probe), default=Estimate()
+            )
+
+        widest = max(
+            (e for own in targets if (e := own.widest_gap(fairness)).probe), default=Estimate()
+        )
         certified = report.certificate.bound_for(fairness) if report.certificate else None
         r2 = self.linear("r2", task="features").value
         readings = {
-            "accuracy": self.linear("accuracy").readings,
+            "accuracy": lowest("accuracy").readings,
             "gap": widest.readings,
             "attacker_auc": _largest(attacks).readings,
             "certified_gap": Readings.single(np.nan if certified is None else certified),
-            "ratio": self.linear("selection_ratio").readings,
+            "ratio": lowest("selection_ratio").readings,
             # No standard error of an R2 is much above this.
             "fidelity": Readings.single(r2, sum(sizes.values()) ** -0.5),
         }
@@ -121,7 +180,18 @@ class Estimates:
             is_unseen=report.subject.held_out,
         )
 
+    def widest_gap(self, fairness: Fairness) -> Estimate:
+        metric = _GAPS_BY_CLASS.get(fairness, self.gap_metric)
+        gaps = self._select(
+            self.report.table,
+            "target",
+            "notion_gap" if self.report.subject.notion else metric,
+            None,
+        )
+        return _largest(gaps[gaps["probe"].isin(["linear", "boosted"])])
+
     def _select(self, table: pd.DataFrame, task: str, metric: str, of: str | None) -> pd.DataFrame:
+        task = self.task if task == "target" else task
         keys = table[["representation", "task", "metric"]].to_numpy(object)
         return table[(keys == np.array([of or self.released, task, metric], object)).all(axis=1)]
 

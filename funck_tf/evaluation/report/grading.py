@@ -1,9 +1,11 @@
-"""The rules that grade an audit's figures. `findings` only puts them into words."""
+"""The rules that grade an audit's figures, and the titles of the grades."""
 
 import math
 from typing import Literal
 
+from funck_tf.data.messages import listed
 from funck_tf.evaluation.report.estimates import Estimate, Estimates
+from funck_tf.evaluation.report.wording import Tone, points
 from funck_tf.options import CHANCE_AUC
 
 # An attacker counts as having failed below this AUC, if its interval also ends below the next.
@@ -11,6 +13,8 @@ HIDDEN_AUC = 0.55
 RULED_OUT_AUC = 0.6
 # Something was removed if the attacker lost at least this share of its lead over chance.
 LEAST_REMOVED = 0.1
+# An amount counts as hidden, or as not predicted, below this R2.
+HIDDEN_R2 = 0.02
 SMALL_GAP = 0.03
 WIDEST_TELLING_INTERVAL = 0.5
 SMALL_GROUP_ROWS = 30
@@ -24,6 +28,21 @@ Leakage = Literal[
 ]
 Usefulness = Literal["no_target", "unclear", "unpredictable", "lost", "ranks_only", "kept"]
 Parity = Literal["small", "unclear", "narrowed", "remains", "widened"]
+
+USEFULNESS_VERDICTS: dict[Usefulness, tuple[Tone, str]] = {
+    "kept": ("good", "{} can still be predicted"),
+    "ranks_only": ("mixed", "{} can be ranked, but accuracy isn't clearly above guessing"),
+    "lost": ("bad", "Next to nothing was learnt about {}"),
+    "unpredictable": ("neutral", "{} can't be predicted, even from the original columns"),
+    "unclear": ("mixed", "There are too few labels to tell whether {} can be predicted"),
+    "no_target": ("neutral", "Usefulness for a task wasn't measured"),
+}
+GAP_VERDICTS: dict[Parity, tuple[Tone, str]] = {
+    "narrowed": ("mixed", "The gap between groups is narrower, but still there"),
+    "remains": ("bad", "The gap between groups remains"),
+    "widened": ("bad", "The gap between groups is wider than before"),
+    "unclear": ("mixed", "There are too few rows to pin down the gap between groups"),
+}
 
 
 def leakage(figures: Estimates) -> Leakage:
@@ -63,7 +82,29 @@ def usefulness(figures: Estimates) -> Usefulness:
     return "kept" if figures.largest("target", "accuracy").low > guess.value else "ranks_only"
 
 
-def parity(figures: Estimates, metric: str = "discrimination") -> Parity:
+def amount_usefulness(figures: Estimates) -> Usefulness:
+    now, raw = figures.largest("target", "r2"), figures.largest("target", "r2", of="raw")
+    if now.value > HIDDEN_R2 and now.low > 0:
+        return "kept"
+    if not now.high <= 3 * HIDDEN_R2:
+        return "unclear"
+    return "lost" if raw.value > HIDDEN_R2 and raw.low > 0 else "unpredictable"
+
+
+def doubts_on_a_gap(figures: Estimates, verdict: Parity, use: Usefulness) -> tuple[str, ...]:
+    doubts, sizes = [], figures.group_sizes()
+    if verdict == "small" and use != "kept":
+        doubts.append("That proves little: giving everyone the same answer has no gap either.")
+    if small := [name for name in sizes if sizes[name] < SMALL_GROUP_ROWS]:
+        doubts.append(f"With so few rows in {listed(small)}, chance alone can make a wide gap.")
+    widest = figures.largest("target", figures.gap_metric)
+    if widest.low > figures.linear(figures.gap_metric).value and widest.value > SMALL_GAP:
+        doubts.append(f"{widest.model} has a wider gap: {points(widest.value)}.")
+    return tuple(doubts)
+
+
+def parity(figures: Estimates, metric: str | None = None) -> Parity:
+    metric = metric or figures.gap_metric
     now, raw = figures.linear(metric), figures.linear(metric, of="raw")
     if now.value <= SMALL_GAP and now.high <= 2 * SMALL_GAP:
         return "small"

@@ -4,7 +4,7 @@ from funck_tf.certificate import Certificate
 from funck_tf.data.messages import listed
 from funck_tf.evaluation.report import grading
 from funck_tf.evaluation.report.contents import Contents
-from funck_tf.evaluation.report.wording import Finding, percent, points, rounded_up
+from funck_tf.evaluation.report.wording import Finding, decimal, percent, points, rounded_up
 
 _WANTED_BOUND = 0.1
 # Below this, a cross-fitted audit is worth its five models.
@@ -27,6 +27,14 @@ def guarantee(report: Contents) -> Finding:
         f"{subject.covered} has a parity gap above {points(gap)}, and no attacker a balanced "
         f"accuracy above {percent(rounded_up(bounds.attacker_balanced_accuracy_bound))}."
     )
+    if bounds.ratio_bound is not None and (subject.model or {}).get("min_ratio") is not None:
+        least = decimal(-rounded_up(-bounds.ratio_bound), 3)
+        evidence += f" The model's own decisions have a selection ratio of at least {least}."
+    for own in report.amounts:
+        evidence += (
+            f" It covers the {len(own['bins'])} bins of {listed([own['column']])}, cut at "
+            f"{', '.join(map('{:g}'.format, own['cuts']))}, and no difference within one."
+        )
     unseen = "This holds only if neither training nor model selection saw these rows."
     if bounds.equalized_odds_bound is not None and bounds.equalized_odds_bound < 0.99:
         detail += (

@@ -27,6 +27,7 @@ _METRIC_NAMES = {
     "notion_gap": "Gap where asked",
     "mae": "Mean absolute error",
     "r2": "R²",
+    "mean_gap": "Gap in means",
 }
 
 
@@ -75,6 +76,7 @@ def _render(template: str, report: Contents, **content: Any) -> str:
         subject=report.subject,
         figures=Estimates(report),
         findings=findings.all_findings(report),
+        tellings=findings.tellings(report),
         synthetic=findings.SYNTHETIC,
         names=wording.REPRESENTATIONS,
         probes=wording.PROBE_NAMES,

@@ -39,6 +39,11 @@ class Finding(NamedTuple):
     caveats: tuple[str, ...] = ()
     detail: str = ""
 
+    def opened_with(self, words: str) -> "Finding":
+        return (
+            self._replace(title=words + self.title[0].lower() + self.title[1:]) if words else self
+        )
+
 
 def decimal(value: float | None, digits: int = 2) -> str:
     return UNDEFINED if value is None or math.isnan(value) else f"{value:z.{digits}f}"
@@ -46,6 +51,13 @@ def decimal(value: float | None, digits: int = 2) -> str:
 
 def percent(value: float | None, digits: int = 1) -> str:
     return UNDEFINED if value is None or math.isnan(value) else f"{value:z.{digits}%}"
+
+
+def amount(value: float, sign: str = "") -> str:
+    """A number in the user's own units, of any size, to three digits or whole."""
+    if math.isnan(value):
+        return UNDEFINED
+    return f"{value:{sign}z,.0f}" if abs(value) >= 100 else f"{value:{sign}z.3g}"
 
 
 def points(value: float) -> str:

@@ -6,8 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from funck_tf.models.codebook.utilities import decisions_of
-
 # A smaller cell isn't matched: a price on so few rows costs the others much, and adds only noise.
 FEWEST_ROWS = 20
 # The slack is at least this many standard errors: less can't be told from none.
@@ -81,21 +79,21 @@ class Balance:
             np.minimum.at(targets, cells, own[cells] * np.minimum(stretch, _MOST_STRETCH) ** gives)
         return targets
 
-    def differences(self, codes: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    def differences(self, codes: np.ndarray, traits: np.ndarray) -> np.ndarray:
         """P(k | cell) - P(k | stratum), of shape (cells, codes).
 
         The head's own estimate is corrected by its errors on the rows of known cell. Errors that
-        go with the codes' centres or decisions count in full. The others count as
-        far as they exceed noise, which no price could remove.
+        go with the codes' `traits`, their centres and decisions, count in full. The others count
+        as far as they exceed noise, which no price could remove.
         """
         rows = np.arange(len(codes))
-        members = sparse.csr_array((self.weights, (codes, rows)), (len(centres), len(rows)))
+        members = sparse.csr_array((self.weights, (codes, rows)), (len(traits), len(rows)))
         expected, missed, noise = (
             (members @ part).T for part in (self.chances, self._missed, self._missed_variance)
         )
         shares = expected.sum(axis=0)
         root = np.sqrt(np.maximum(shares, _TINY))
-        basis = np.column_stack([centres, decisions_of(centres)]) * root[:, None]
+        basis = traits * root[:, None]
         smooth = (missed / root) @ basis @ np.linalg.pinv(basis, 1e-6) * root
         rough, free = missed - smooth, (shares > 0).sum() - np.linalg.matrix_rank(basis, rtol=1e-6)
         evidence = (np.square(rough) / np.maximum(noise, _TINY**2)).sum(axis=1, keepdims=True)

@@ -1,5 +1,7 @@
 """What each code means, for a person."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,31 +11,37 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 
 
-def described(schema: Schema, table: Table, codes: np.ndarray, centres: np.ndarray) -> pd.DataFrame:
+def described(schema: Schema, table: Table, codes: np.ndarray, answers: np.ndarray) -> pd.DataFrame:
     """Columns have two levels, so that no name of the user's can clash with another.
 
     Shares by group need the sensitive columns, and observed outcomes the target.
     """
     assert schema.target is not None
-    target, index = schema.target, pd.RangeIndex(len(centres), name="code")
+    target, index = schema.target, pd.RangeIndex(len(answers), name="code")
     by_code = pd.Categorical(codes, index)
 
-    def shares(rows: np.ndarray) -> np.ndarray:
-        return np.bincount(codes[rows], minlength=len(index)) / rows.sum()
+    is_weighted = schema.weight and schema.weight.name in table
+    weights = schema.weights(table) if is_weighted else np.ones(len(table))
 
-    columns = {("rows", ""): np.bincount(codes, minlength=len(index))}
+    def totals(values: np.ndarray) -> pd.Series:
+        return pd.Series(np.bincount(codes, weights * values, len(index)))
+
+    def shares(rows: np.ndarray) -> pd.Series:
+        return totals(rows) / totals(rows).sum()
+
+    columns: dict[tuple[str, str], Any] = {("rows", ""): np.bincount(codes, minlength=len(index))}
     if all(name in table for name in schema.sensitive.names):
         groups, names = schema.sensitive.observed_groups(table)
         present = np.unique(groups[groups != UNKNOWN])
         columns |= {("share of group", names[code]): shares(groups == code) for code in present}
-    shown, labels = target.compared_classes, target.labels(table)
-    columns |= {("predicted", target.categories[c]): centres[:, c] for c in shown}
-    if (labels != UNKNOWN).any():
-        for c in shown:
-            is_class = pd.Series(np.where(labels == UNKNOWN, np.nan, labels == c))
-            columns["observed", target.categories[c]] = (
-                is_class.groupby(by_code, observed=False).mean().to_numpy()
-            )
+    observed = {}
+    for part, own in zip(target.parts, target.slices, strict=True):
+        prefix = f"{part.name}: " if len(target.parts) > 1 and part.only_classes else ""
+        columns |= {("predicted", prefix + k): v for k, v in part.shown(answers[:, own]).items()}
+        for name, truth in part.shown(part.true_answers(table)).items():
+            if (known := ~np.isnan(truth)).any():
+                observed["observed", prefix + name] = totals(np.nan_to_num(truth)) / totals(known)
+    columns |= observed
     for column in schema.features:
         if getattr(column, "width", 1) == 1:
             columns["typical", column.name] = _typical(column, table, by_code)

@@ -4,37 +4,47 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from funck_tf.data.target import Target
 from funck_tf.layers.distributions import tfd
 from funck_tf.layers.embeddings import NumberEmbedding
 from funck_tf.layers.folded import FoldedClassifier
 from funck_tf.layers.layout import FeatureLayout
+from funck_tf.layers.likelihoods import Joint
 from funck_tf.models.codebook.comparisons import Comparisons
 from funck_tf.models.codebook.solver import UNUSED, Solution
 from funck_tf.options import CodebookOptions
 
 
 class CodeEncoder(keras.layers.Layer):
-    """Two heads, and the tariff that turns their probabilities into one of `codes` codes."""
+    """Two heads, and the tariff that turns their outputs into one of `codes` codes."""
 
     def __init__(
         self,
         layout: FeatureLayout,
         comparisons: Comparisons,
-        classes: int,
+        target: Target,
         options: CodebookOptions,
     ) -> None:
         super().__init__(name="encoder", autocast=False)
-        codes, (units,), seed = options.code_counts(classes)[-1], options.hidden_units, options.seed
-        self.comparisons, cells = comparisons, comparisons.head_width
+        codes, (units,), seed = (
+            options.code_counts(target.fewest_codes)[-1],
+            options.hidden_units,
+            options.seed,
+        )
+        self.comparisons, cells = comparisons, Joint.over(comparisons.head_width)
         self.embedding = NumberEmbedding.sized_for(layout, name="embedding")
         width = layout.input_width + self.embedding.steps
-        self.class_head = FoldedClassifier(width, units, classes, seed=seed, name="class_head")
+        self.class_head = FoldedClassifier(
+            width, units, Joint.of(target), seed=seed, name="class_head"
+        )
         self.cell_head = FoldedClassifier(width, units, cells, seed=seed, name="cell_head")
-        shape = (classes + len(comparisons.names) + 1, codes)
+        shape = (target.width + len(comparisons.names) + 1, codes)
         self.tariff = self.add_weight(shape, "zeros", "float64", trainable=False, name="tariff")
         # For each column of the tariff, its code and that code's centre.
         self.codes = self.add_weight((codes,), "zeros", "int32", trainable=False, name="codes")
-        self.centres = self.add_weight((codes, classes), "zeros", trainable=False, name="centres")
+        self.centres = self.add_weight(
+            (codes, target.width), "zeros", trainable=False, name="centres"
+        )
         self.built = True
 
     @property
@@ -53,8 +63,8 @@ class CodeEncoder(keras.layers.Layer):
         to another code. In float64 that takes a tie to 15 digits.
         """
         x = self.embedding.call(tf.cast(x, tf.float64))
-        cells = self.comparisons.spread(self.cell_head.chances(x), x)
-        parts = [self.class_head.chances(x), cells, tf.ones_like(x[:, :1])]
+        cells = self.comparisons.spread(self.cell_head.summary(x), x)
+        parts = [self.class_head.summary(x), cells, tf.ones_like(x[:, :1])]
         return tfd.Categorical(tf.concat(parts, axis=1) @ self.tariff)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
@@ -67,7 +77,7 @@ class CodeEncoder(keras.layers.Layer):
         return tf.reduce_max(tf.where(is_own, self.codes, 0), axis=1)
 
     def adopt(self, solution: Solution, ranked_by: int) -> None:
-        """Number the codes that some row has, from the least chance of class `ranked_by` up."""
+        """Number the codes that some row has, from the least of column `ranked_by` up."""
         shares, tariff = solution.shares[solution.codes], solution.tariff.copy()
         tariff[-1, shares == 0] = UNUSED
         centres = solution.centres[np.where(shares > 0, solution.codes, solution.shares.argmax())]

@@ -26,6 +26,7 @@ from funck_tf.models.codebook.keeper import BestHeads
 from funck_tf.models.codebook.notices import notify_of_doubts
 from funck_tf.models.codebook.readings import class_shift, unseen_chances
 from funck_tf.models.codebook.solver import Solution, Solver
+from funck_tf.models.codebook.utilities import utilities_for
 from funck_tf.models.fit import streams
 from funck_tf.models.memory import Trace
 from funck_tf.models.objective import Terms
@@ -42,7 +43,8 @@ class Codebook(InvariantModel):
 
     `fit` trains two heads, of the target and of the group, and then solves for the most useful
     codes within `max_gap`. A row always gets the same code, and needs neither s nor y for it.
-    z is the code's centre: the probability of each class among the rows that have it.
+    z is the code's centre: the probability of each class, or the standardised amount, among the
+    rows that have it.
 
     Args:
         schema: the columns and their preprocessing, from `Schema.infer` on the training rows.
@@ -64,10 +66,12 @@ class Codebook(InvariantModel):
         super().__init__(schema, options, weights, name=name, trainable=trainable, keeps_rows=True)
         assert schema.target is not None
         self.target = schema.target
+        if options.min_ratio is not None:
+            self.target.classes_for("min_ratio", "It limits rates of a decision, so use max_gap.")
         layout = self.preprocessing.layout
         self.comparisons = Comparisons(schema, layout, options)
-        self.encoder = CodeEncoder(layout, self.comparisons, self.target.width, options)
-        # A centre is already each class's probability.
+        self.encoder = CodeEncoder(layout, self.comparisons, self.target, options)
+        # A centre is already the prediction.
         self.predictor = keras.layers.Identity(name="predictor")
         self.predictor.build((None, self.latent_dim))
         # The step after which the prices were solved for. Later steps make them stale.
@@ -83,7 +87,9 @@ class Codebook(InvariantModel):
         classes, cells = self._possible(batch)
         # A mixed batch repeats its few labelled rows, which the group's head must not learn twice.
         counted = batch.first_visit * tf.cast(batch.group >= 0, tf.float32)
-        total = tf.reduce_sum(encoder.cell_head.surprise(x, cells, folds) * batch.weight * counted)
+        total = tf.reduce_sum(
+            encoder.cell_head.surprise(x, [cells], folds) * batch.weight * counted
+        )
         group = total / tf.maximum(tf.reduce_sum(counted), 1)
         return Terms(
             {"prediction": encoder.class_head.surprise(x, classes, folds)}, {"group": group}, None
@@ -96,7 +102,7 @@ class Codebook(InvariantModel):
         heads = {"prediction": self.encoder.class_head, "group": self.encoder.cell_head}
         return [BestHeads(heads, partial(self._solve, rows))]
 
-    def _possible(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+    def _possible(self, batch: Batch) -> tuple[list[tf.Tensor], tf.Tensor]:
         """Masks of the classes and of the cells that each row may be in, by what is known of it."""
 
         def among(codes: tf.Tensor, choices: np.ndarray) -> tf.Tensor:
@@ -105,17 +111,17 @@ class Codebook(InvariantModel):
         by_label, group_count = self.comparisons.head.by_label, self.comparisons.head.group_count
         strata, groups = np.divmod(np.arange(self.comparisons.head_width), group_count)
         in_stratum = among(tf.gather(by_label, batch.label % len(by_label)), strata)
-        classes = among(batch.label, np.arange(self.target.width))
+        by_part = zip(self.target.parts, self.target.unpacked(batch.label), strict=True)
+        classes = [among(codes, np.arange(part.code_count)) for part, codes in by_part]
         return classes, in_stratum & among(batch.group, groups)
 
     def _adapt(self, rows: Batch) -> None:
         encoder, layout = self.encoder, self.preprocessing.layout
-        cells = self.comparisons.head.cells(rows.label, rows.group)
-        for head, codes in ((encoder.class_head, rows.label), (encoder.cell_head, cells)):
-            head.adapt(np.bincount(codes[codes != UNKNOWN], minlength=head.classes))
+        encoder.class_head.adapt(rows.label)
+        encoder.cell_head.adapt(self.comparisons.head.cells(rows.label, rows.group))
         some = rows.take(encoder.embedding.sample_of(len(rows.label), layout))
         numbers = self.preprocessing.expand(some.numbers, some.codes)[:, : layout.number_width]
-        encoder.embedding.adapt(numbers.numpy(), [some.label, some.group])
+        encoder.embedding.adapt(numbers.numpy(), [*self.target.unpacked(some.label), some.group])
 
     def _require_two_groups(self, rows: Batch) -> None:
         cells = self.comparisons.strata.cells(rows.label, rows.group)
@@ -146,25 +152,32 @@ class Codebook(InvariantModel):
     def _solver_for(self, rows: Batch) -> Solver:
         """The problem that these training rows pose, by heads that weren't trained on each."""
         head = self.encoder.class_head
-        head.shift.assign(np.zeros(head.classes))
+        head.shift.assign(np.zeros(head.shift.shape))
         kept, chances, observed = unseen_chances(self.encoder, self.preprocessing, rows)
-        if (shift := class_shift(kept, rows.label)) is not None:
+        classes = self.target.only_classes
+        if classes and (shift := class_shift(kept, rows.label)) is not None:
             head.shift.assign(np.log(shift))
             kept = unseen_chances(self.encoder, self.preprocessing, rows)[0]
         weights = rows.weight / rows.weight.sum(dtype=float)
         known = self.comparisons.head.cells(rows.label, rows.group) != UNKNOWN
-        rate, groups = (weights @ kept).max(), self.schema.sensitive.group_count
+        # An amount may be cut anywhere, and a cut at its median is the noisiest.
+        rate, groups = (weights @ kept).max() if classes else 0.5, self.schema.sensitive.group_count
         variance = max(rate * (1 - rate), _LEAST_VARIANCE)
         balance = Balance(chances, observed, known, weights, groups, variance)
-        return Solver(kept, balance, derive_seed(self.options.seed, "codes"))
+        return Solver(
+            kept,
+            balance,
+            utilities_for(self.target, kept, weights),
+            derive_seed(self.options.seed, "codes"),
+        )
 
     def _solve(self, rows: Batch) -> None:
         solver, limit = self._solver_for(rows), self.options.distance_limit
-        counts, ratio = self.options.code_counts(self.target.width), self.options.min_ratio
-        if ratio is not None:
-            limit = min(limit, solver.gap_for(ratio, counts[-1], self.target.compared_classes))
+        counts, ratio = self.options.code_counts(self.target.fewest_codes), self.options.min_ratio
+        if ratio is not None and (classes := self.target.only_classes):
+            limit = min(limit, solver.gap_for(ratio, counts[-1], classes.compared_classes))
         solution = solver.best(limit, counts)
-        self.encoder.adopt(solution, self.target.positive)
+        self.encoder.adopt(solution, self.target.parts[0].positive)
         self.solved_at.assign(self.steps_taken)
         # Keras would take the tuple apart, looking for layers.
         object.__setattr__(self, "solved", (solver, solution, limit))
@@ -185,20 +198,21 @@ class Codebook(InvariantModel):
                 )
         return self.release.posterior(self.encoder.call(x), None)
 
-    def answers(self, z: Any, s: tf.Tensor) -> tf.Tensor:
+    def summary_of(self, z: Any, s: tf.Tensor) -> tf.Tensor:
         return tf.convert_to_tensor(z)
 
     def readers(self) -> dict[str, Reader]:
         return {"assign": lambda z: {"code": self.encoder.code_of(z)}}
 
     def assign(self, data: Any) -> np.ndarray:
-        """Each row's code: 0 for the least chance of the positive class, and upwards from there."""
+        """Each row's code: 0 for the least amount or chance of the positive class, and upwards."""
         return self.encoder.code_of(self.posterior(data).mean()).numpy()
 
     def describe_codes(self, data: Any) -> pd.DataFrame:
         """A row for each code: its share of each group of `data`, its outcome and typical row."""
         table = streams.table_of(self.schema, data)
-        return described(self.schema, table, self.assign(table), self.encoder.distinct_centres)
+        answers = self.answers(self.encoder.distinct_centres, None).numpy()
+        return described(self.schema, table, self.assign(table), answers)
 
     def reconstruct(self, *args: Any, **kwargs: Any) -> None:
         """As for any model without a decoder, this and `generate` raise."""

@@ -20,7 +20,7 @@ _LEAST_SHARE = 0.01
 def unseen_chances(
     encoder: CodeEncoder, preprocessing: Preprocessing, rows: Batch
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's class and cell probabilities, by the fold that left it out if others saw it.
+    """Each row's u(x) and cell probabilities, by the fold that left it out if others saw it.
 
     The third array is a mask of its true cells.
     """
@@ -32,8 +32,8 @@ def unseen_chances(
     true_cells = comparisons.head.cells(rows.label, rows.group)
     for own, numbers in dense_parts(rows.numbers, encoder.class_head.hidden.shape[0]):
         x = encoder.embedding.call(preprocessing.expand(numbers, rows.codes[own]))
-        classes.append(encoder.class_head.chances(x, by_class[own]))
-        cells.append(comparisons.spread(encoder.cell_head.chances(x, by_cell[own]), x))
+        classes.append(encoder.class_head.summary(x, by_class[own]))
+        cells.append(comparisons.spread(encoder.cell_head.summary(x, by_cell[own]), x))
         truth = true_cells[own, None] == np.arange(comparisons.head_width)
         observed.append(comparisons.spread(truth, x) > 0)
     return (

@@ -1,7 +1,7 @@
 """The most useful codes that all groups get about equally often.
 
 A row takes the code k with the largest U_k(x) - a(x) . price_k. U_k is how well the code's centre
-stands for the row's class probabilities u(x), and a(x) how much the row resembles each group.
+stands for what is predicted of the row, u(x), and a(x) how much the row resembles each group.
 """
 
 import warnings
@@ -17,13 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from funck_tf.models.codebook.balance import Balance
 from funck_tf.models.codebook.dual import Dual
-from funck_tf.models.codebook.utilities import (
-    LogLoss,
-    SquaredError,
-    Utility,
-    accuracy_and_auc,
-    decisions_of,
-)
+from funck_tf.models.codebook.utilities import Utility
 
 # The offset of a code that no row may take.
 UNUSED = -1e30
@@ -72,7 +66,7 @@ class Solution(NamedTuple):
     @property
     def rates(self) -> np.ndarray:
         """How often each cell gets each decision, if the one stratum is all rows."""
-        return (self.shares + self.differences) @ decisions_of(self.centres)
+        return (self.shares + self.differences) @ self.utility.decisions(self.centres)
 
     def merged(self, kept: int, dropped: int) -> "Solution":
         into = np.where(np.arange(len(self.shares)) == dropped, kept, np.arange(len(self.shares)))
@@ -89,6 +83,7 @@ class Solver:
 
     kept: np.ndarray
     balance: Balance
+    utilities: list[Utility]
     seed: int
 
     @cached_property
@@ -97,18 +92,18 @@ class Solver:
         return np.column_stack([self.kept, self.balance.chances, np.ones(len(self.kept))])
 
     def best(self, limit: float, counts: list[int]) -> Solution:
-        """The most useful solution for either utility and any of `counts` codes, which rise."""
-        found = [self.solve(limit, n, u) for n in counts for u in (SquaredError(), LogLoss())]
-        scores = np.reshape([sum(accuracy_and_auc(s.centres, s.shares)) for s in found], (-1, 2))
+        """The most useful solution for any utility and any of `counts` codes, which rise."""
+        found = [[self.solve(limit, count, u) for u in self.utilities] for count in counts]
+        scores = np.array([[s.utility.score(s.centres, s.shares) for s in own] for own in found])
         size = np.argmax(scores.max(axis=1) >= scores.max() - _WORTH_MORE_CODES)
-        return found[2 * size + scores[size].argmax()]
+        return found[size][scores[size].argmax()]
 
     def gap_for(self, ratio: float, count: int, classes: list[int]) -> float:
         """The limit at which the groups' rates of deciding each of `classes` have this ratio."""
         limit = 0.0
         # The highest rate moves a little with the limit.
         for _ in range(_RATIO_ROUNDS):
-            highest = self.solve(limit, count, SquaredError()).rates[:, classes].max(axis=0)
+            highest = self.solve(limit, count, self.utilities[0]).rates[:, classes].max(axis=0)
             limit = (1 - ratio) * float(highest[highest > 0].min(initial=1))
         return limit
 
@@ -150,7 +145,7 @@ class Solver:
             tariff = np.vstack([slopes, -balance.contrast @ prices, offsets])
             codes = np.concatenate([(chunk @ tariff).argmax(axis=1) for chunk in chunks])
             means, shares = self._means(codes, centres)
-            differences = balance.differences(codes, means)
+            differences = balance.differences(codes, np.hstack([means, utility.decisions(means)]))
             return Solution(tariff, np.arange(count), means, shares, differences, utility)
 
         yield (solution := priced(*utility.coefficients(centres)))

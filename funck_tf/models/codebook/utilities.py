@@ -1,11 +1,17 @@
-"""How well a code's centre stands for a row's class probabilities u(x)."""
+"""How well a code's centre stands for u(x): a row's class probabilities or predicted amounts."""
 
 import abc
-from typing import final
+from collections.abc import Sequence
+from typing import NamedTuple, final
 
 import numpy as np
 
+from funck_tf.data.amount import Amount
+from funck_tf.data.target import Classes, Target
+
 _DECISION_WEIGHT = 0.5
+# Keeps a target that can't be predicted from spending the codes on its noise.
+_LEAST_GAIN = 0.03
 
 
 class Utility(abc.ABC):
@@ -13,11 +19,19 @@ class Utility(abc.ABC):
 
     @abc.abstractmethod
     def coefficients(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Slopes of shape (classes, codes), and an offset for each code."""
+        """Slopes of shape (columns of u, codes), and an offset for each code."""
 
     @abc.abstractmethod
+    def decisions(self, centres: np.ndarray) -> np.ndarray:
+        """A row for each code, with 1 for the decision that it gets and 0 for the others."""
+
+    @abc.abstractmethod
+    def score(self, centres: np.ndarray, shares: np.ndarray) -> float:
+        """What codes with these shares of the rows would score, were their centres true."""
+
     def flattened(self, kept: np.ndarray) -> np.ndarray:
         """u(x) in coordinates where the divergence is about a squared distance."""
+        return kept
 
     def gain(self, centres: np.ndarray, shares: np.ndarray) -> float:
         """The mean utility of codes whose centres are their rows' means, less that of one code."""
@@ -29,20 +43,31 @@ class Utility(abc.ABC):
         return max(float(shares @ own(centres) - own(shares[None] @ centres)[0]), 1e-9)
 
 
+class OfChances(Utility):
+    def decisions(self, centres: np.ndarray) -> np.ndarray:
+        return np.eye(centres.shape[1])[centres.argmax(axis=1)]
+
+    def score(self, centres: np.ndarray, shares: np.ndarray) -> float:
+        """Accuracy and AUC, added."""
+        mass = centres * shares[:, None]
+        others = shares[:, None] - mass
+        wins = (np.sign(centres[:, None] - centres) + 1) / 2
+        pairs = np.maximum(mass.sum(axis=0) * others.sum(axis=0), 1e-12)
+        aucs = np.einsum("kc,klc,lc->c", mass, wins, others) / pairs
+        return float(mass.max(axis=1).sum() + aucs.mean())
+
+
 @final
-class SquaredError(Utility):
+class SquaredError(OfChances):
     """With a reward for the right decision, so that no code straddles the line between two."""
 
     def coefficients(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        slopes = 2 * centres + _DECISION_WEIGHT * decisions_of(centres)
+        slopes = 2 * centres + _DECISION_WEIGHT * self.decisions(centres)
         return slopes.T, -np.square(centres).sum(axis=1)
-
-    def flattened(self, kept: np.ndarray) -> np.ndarray:
-        return kept
 
 
 @final
-class LogLoss(Utility):
+class LogLoss(OfChances):
     """Also tells small chances apart, which ranks a rare class."""
 
     def coefficients(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,16 +77,56 @@ class LogLoss(Utility):
         return np.sqrt(kept)
 
 
-def decisions_of(centres: np.ndarray) -> np.ndarray:
-    """Each code's likeliest class, one-hot."""
-    return np.eye(centres.shape[1])[centres.argmax(axis=1)]
+@final
+class Distance(Utility):
+    """The squared error of standardised amounts. Its decision is above the mean or not."""
+
+    def coefficients(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return 2 * centres.T, -np.square(centres).sum(axis=1)
+
+    def decisions(self, centres: np.ndarray) -> np.ndarray:
+        return np.eye(2)[(centres[:, 0] > 0).astype(int)]
+
+    def score(self, centres: np.ndarray, shares: np.ndarray) -> float:
+        """R2."""
+        return self.gain(centres, shares)
 
 
-def accuracy_and_auc(centres: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
-    """Those of codes with these shares of the rows, were their centres the true class rates."""
-    mass = centres * shares[:, None]
-    others = shares[:, None] - mass
-    wins = (np.sign(centres[:, None] - centres) + 1) / 2
-    pairs = np.maximum(mass.sum(axis=0) * others.sum(axis=0), 1e-12)
-    aucs = np.einsum("kc,klc,lc->c", mass, wins, others) / pairs
-    return float(mass.max(axis=1).sum()), float(aucs.mean())
+class Part(NamedTuple):
+    utility: Utility
+    columns: slice
+    weight: float
+
+
+@final
+class Sum(Utility):
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+
+    def coefficients(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        each = [[w * c for c in u.coefficients(centres[:, own])] for u, own, w in self._parts]
+        slopes, offsets = zip(*each, strict=True)
+        return np.vstack(slopes), np.sum(offsets, axis=0)
+
+    def decisions(self, centres: np.ndarray) -> np.ndarray:
+        return np.hstack([u.decisions(centres[:, own]) for u, own, _ in self._parts])
+
+    def score(self, centres: np.ndarray, shares: np.ndarray) -> float:
+        return sum(u.score(centres[:, own], shares) for u, own, _ in self._parts)
+
+    def flattened(self, kept: np.ndarray) -> np.ndarray:
+        return np.hstack([u.flattened(kept[:, own]) * w**0.5 for u, own, w in self._parts])
+
+
+_BY_KIND: dict[type, list[Utility]] = {Classes: [SquaredError(), LogLoss()], Amount: [Distance()]}
+
+
+def utilities_for(target: Target, kept: np.ndarray, weights: np.ndarray) -> list[Utility]:
+    """Those worth trying. Of several targets, each counts by the share of its gain that is kept."""
+    if len(target.parts) == 1:
+        return _BY_KIND[type(target)]
+    firsts = (_BY_KIND[type(part)][0] for part in target.parts)
+    pairs = zip(firsts, target.slices, strict=True)
+    return [
+        Sum([Part(u, own, 1 / max(u.gain(kept[:, own], weights), _LEAST_GAIN)) for u, own in pairs])
+    ]

@@ -44,13 +44,16 @@ class Feeder:
         if not len(table):
             raise FunckError("The table has no rows. Pass at least one.")
         labels = np.full(len(table), UNKNOWN, np.int32)
-        weights = _sample_weights(sample_weight, len(table))
+        weights = _sample_weights(sample_weight, len(table)) * layer.schema.weights(table).astype(
+            "f"
+        )
         if target:
-            labels = target.codes(table if y is None else table.with_column(target.name, y))
+            labels = target.codes(table if y is None else target.joined(table, y))
         ones = np.ones(len(table), np.float32)
         groups, positions = layer.groups_of(table), layer.schema.people(table).astype(np.int32)
         rows = Batch(*layer.read_compact(table), groups, labels, weights, ones, ones, positions)
-        rows = rows._replace(fully_labelled=bool((labels != UNKNOWN).all()))
+        by_part = target.unpacked(labels) if target else [labels]
+        rows = rows._replace(fully_labelled=bool(np.not_equal(by_part, UNKNOWN).all()))
         return rows if self.takes_unlabelled_rows else _labelled_only(rows, self.method)
 
     def training_plan(self, rows: Batch, batch_size: int | None, shuffle: bool = True) -> BatchPlan:
@@ -69,7 +72,7 @@ class Feeder:
         if not (class_weight and self.target):
             return rows
         by_label = self.target.label_weights(class_weight)
-        return rows._replace(weight=rows.weight * by_label[rows.label])
+        return rows._replace(weight=rows.weight * by_label[rows.label % len(by_label)])
 
     def check_labels(self, labelled: int, rows: int) -> None:
         """Refuse training rows from which the predictor could learn nothing."""
@@ -92,6 +95,8 @@ def _sample_weights(sample_weight: Any, rows: int) -> np.ndarray:
             f"sample_weight needs one finite, non-negative number for each of the {rows} rows. "
             f"It has {len(weights)} values, from {weights.min()} to {weights.max()}."
         )
+    if not weights.any():
+        raise FunckError("Every sample_weight is zero. Give some rows a positive weight.")
     return weights
 
 

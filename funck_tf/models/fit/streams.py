@@ -14,8 +14,9 @@ from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.data.target import ClassWeight, Target
+from funck_tf.data.weights import WeightColumn
 from funck_tf.errors import FunckError
-from funck_tf.layers.lookup import CategoryLookup, as_text
+from funck_tf.layers.likelihoods import likelihoods_of
 from funck_tf.layers.preprocessing import dense
 from funck_tf.models.fit.feeds import Feeder
 from funck_tf.options import BATCH_SIZE
@@ -51,16 +52,16 @@ def stream_batches(
 ) -> tf.data.Dataset:
     """Preprocess a stream of `columns`, `(columns, y)` or `(columns, y, sample_weight)`."""
     layer, schema, target = feeder.preprocessing, feeder.preprocessing.schema, feeder.target
-    lookup = CategoryLookup([target.categories] if target else [[]])
+    readers = [likelihood.reader() for likelihood in likelihoods_of(target)] if target else []
 
-    def labels_of(cells: tf.Tensor, target: Target) -> tf.Tensor:
-        labels = lookup([cells])[:, 0]
-        strangers = tf.boolean_mask(as_text(cells), labels == UNKNOWN)
-        message = f"The target {target.name!r} has values outside its classes {target.classes}:"
-        with tf.control_dependencies(
-            [tf.Assert(tf.reduce_all(strangers == ""), [message, strangers])]
-        ):
-            return tf.identity(labels)
+    def labels_of(raw: Mapping[str, Any], y: Any, target: Target) -> tf.Tensor:
+        if y is not None and not isinstance(y, Mapping):
+            count = len(readers)
+            y = dict(
+                zip(target.names, tf.unstack(tf.reshape(y, [-1, count]), count, 1), strict=True)
+            )
+        cells = ((raw if y is None else y)[name] for name in target.names)
+        return target.packed([read(own) for read, own in zip(readers, cells, strict=True)])
 
     @tf.autograph.experimental.do_not_convert
     def preprocess(columns: Any, y: Any = None, weight: Any = None) -> tuple[Any, ...]:
@@ -69,9 +70,11 @@ def stream_batches(
         groups = layer.groups(raw)
         present = tf.ones_like(groups, tf.float32)
         weight = present if weight is None else tf.reshape(tf.cast(weight, tf.float32), [-1])
+        if schema.weight:
+            weight *= _weights_of(raw[schema.weight.name], schema.weight)
         labels = tf.fill(tf.shape(groups), UNKNOWN)
         if target:
-            labels = labels_of(raw[target.name] if y is None else y, target)
+            labels = labels_of(raw, y, target)
             by_class = target.label_weights(class_weight)
             weight *= tf.gather(by_class, labels % len(by_class))
         if not feeder.takes_unlabelled_rows:
@@ -81,9 +84,18 @@ def stream_batches(
 
     names = [*(column.name for column in schema.features), *schema.sensitive.names]
     if target and not (isinstance(stream.element_spec, tuple) and len(stream.element_spec) > 1):
-        names.append(target.name)
+        names += target.names
+    names += [schema.weight.name] if schema.weight else []
     spelt = {name: _own_name(stream, name) for name in names}
     return _batched(schema, stream, batch_size).map(preprocess).prefetch(2)
+
+
+def _weights_of(cells: tf.Tensor, column: WeightColumn) -> tf.Tensor:
+    weights = tf.reshape(tf.cast(cells, tf.float32), [-1])
+    bad = tf.boolean_mask(weights, ~(tf.math.is_finite(weights) & (weights >= 0)))
+    message = f"Column {column.name!r} must hold a weight of 0 or more in every row:"
+    with tf.control_dependencies([tf.Assert(tf.size(bad) == 0, [message, bad])]):
+        return weights / column.mean
 
 
 def all_rows(feeder: Feeder, data: Any, y: Any, sample_weight: Any) -> Batch:

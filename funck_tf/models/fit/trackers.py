@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from funck_tf.data.batches import Batch
 from funck_tf.data.sensitive import Sensitive
-from funck_tf.data.target import Target
+from funck_tf.data.target import Classes
 from funck_tf.models.objective import Loss, labelled_rows, sum_over_replicas
 
 
@@ -79,11 +79,12 @@ class Census(Tracker):
 class Trackers:
     """All that a model logs."""
 
-    def __init__(self, terms: Sequence[str], sensitive: Sensitive, target: Target | None) -> None:
+    def __init__(self, terms: Sequence[str], sensitive: Sensitive, target: Classes | None) -> None:
         self.means = {name: RowMean(name) for name in ["loss", *terms]}
         self.steps = StepCount("steps", ())
         self.census = Census("census", (3,))
         self.logged: list[Tracker] = list(self.means.values())
+        self.decides = target is not None
         if target:
             self.accuracy = RowMean("accuracy")
             self.parity_gap = ParityGap(sensitive.group_count, target.width)

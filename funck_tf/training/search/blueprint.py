@@ -80,7 +80,7 @@ class Blueprint:
         classes = self.schema.target.width if self.schema.target else 2
         return {
             "mmd_features": 32,
-            "latent_dim": min(classes, 16),
+            "latent_dim": min(max(classes, 2), 16),
             "hidden_units": (64, 32),
         }
 

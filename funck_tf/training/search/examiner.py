@@ -13,12 +13,11 @@ from funck_tf.evaluation.evidence import (
     Cohort,
     Evidence,
     Readings,
-    beats_chance,
-    fidelity,
 )
 from funck_tf.evaluation.limits import Judgement, Limits
 from funck_tf.evaluation.probes import classify, regress
 from funck_tf.evaluation.recipients import Draw, Exposure, attack
+from funck_tf.evaluation.tasks import Task, with_usefulness
 from funck_tf.models import InvariantModel
 from funck_tf.probe_names import RECIPIENTS, Probe
 from funck_tf.training.search.rows import JudgedRows
@@ -45,10 +44,9 @@ class Examiner:
 
         redraw = partial(model.release.seeded, posterior)
         attacks = [self._attack(probe, redraw, draws) for probe in ("linear", *RECIPIENTS)]
-        decisions = []
-        if model.predictor:
-            chances, scores = self._predict("linear", draws, judged.labelled)
-            decisions = [chances, self._cross_fit("boosted", draws)]
+        linear = [self._predict(task, "linear", draws, judged.labelled) for task in judged.tasks]
+        boosted = [self._cross_fit(task, "boosted", draws) for task in judged.tasks]
+        decisions = [self._chances(answers) for answers in (linear, boosted) if answers]
 
         def leaks(rows: np.ndarray) -> dict[str, list[Readings]]:
             cohort = judged.cohort(rows)
@@ -59,33 +57,40 @@ class Examiner:
         if model.decoder:
             trained["fidelity"], held["fidelity"] = ([r2] for r2 in self._fidelity(draws[0]))
             held["usefulness"], learnt = held["fidelity"], held["fidelity"][0].values[0] > 0.01
-        if model.predictor:
-            rows, y = judged.ranking, judged.y[judged.ranking]
-            auc = metrics.auc(np.tile(y, _DRAWS), np.concatenate(scores[:, rows]))
-            held["usefulness"], learnt = [Readings.single(auc)], beats_chance(auc, y)
-            held["accuracy"] = [Readings.single(chances[rows, y].mean())]
+        validation = Evidence("validation", held, judged.cohort(judged.validation).sizes, learnt)
+        if judged.tasks:
+            tasks = [task.take(judged.ranking) for task in judged.tasks]
+            validation = with_usefulness(tasks, [a[:, judged.ranking] for a in linear], validation)
         return limits.judge(
-            Evidence("training", trained, judged.cohort(judged.training).sizes),
-            Evidence("validation", held, judged.cohort(judged.validation).sizes, learnt),
+            Evidence("training", trained, judged.cohort(judged.training).sizes), validation
         )
 
     def _predict(
-        self, probe: Probe, draws: np.ndarray, on: np.ndarray, rows: np.ndarray | slice = _ALL
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """How often each of `rows` gets each prediction, and each draw's scores."""
-        judged = self.rows
-        z, y = np.concatenate(draws[:, rows]), np.tile(judged.y[rows], _DRAWS)
-        found = classify(probe, z, y, train=(draws[0][on], judged.y[on]), seed=judged.seed)
-        chosen = found.predicted.reshape(_DRAWS, -1, 1) == np.arange(judged.y.max() + 1)
-        return chosen.mean(axis=0), found.scores.reshape(_DRAWS, -1, found.scores.shape[1])
+        self,
+        task: Task,
+        probe: Probe,
+        draws: np.ndarray,
+        on: np.ndarray,
+        rows: np.ndarray | slice = _ALL,
+    ) -> np.ndarray:
+        """The answers for each draw of `rows`, of shape (draws, rows, width)."""
+        z = np.concatenate(draws[:, rows])
+        answers = task.take(on).answers(probe, draws[0][on], z, self.rows.seed)
+        return answers.reshape(_DRAWS, -1, answers.shape[1])
 
-    def _cross_fit(self, probe: Probe, draws: np.ndarray) -> np.ndarray:
+    def _cross_fit(self, task: Task, probe: Probe, draws: np.ndarray) -> np.ndarray:
         """Trees memorise their own rows' labels, and with them the labels' gap."""
-        first, second = self.rows.labelled[::2], self.rows.labelled[1::2]
-        chances = self._predict(probe, draws, first)[0]
+        labelled = self.rows.labelled[task.is_labelled[self.rows.labelled]]
+        first, second = labelled[::2], labelled[1::2]
+        answers = self._predict(task, probe, draws, first)
         if len(second):
-            chances[first] = self._predict(probe, draws, second, first)[0]
-        return chances
+            answers[:, first] = self._predict(task, probe, draws, second, first)
+        return answers
+
+    def _chances(self, answers: list[np.ndarray]) -> np.ndarray:
+        """How often each row gets each decision of each task."""
+        pairs = zip(self.rows.tasks, answers, strict=True)
+        return np.hstack([np.mean([task.events(d) for d in own], axis=0) for task, own in pairs])
 
     def _attack(self, probe: Any, redraw: Draw, draws: np.ndarray) -> np.ndarray:
         """Each draw's scores for each group, from its stratum's attacker. NaN if it has none."""
@@ -98,19 +103,24 @@ class Examiner:
             z, s = np.concatenate(draws[:, rows]), np.tile(judged.s[rows], _DRAWS)
             if probe in RECIPIENTS:
                 known = np.where(np.isin(np.arange(len(judged.s)), on), judged.s, UNKNOWN)
-                exposure = Exposure(redraw, known, z, np.arange(len(z)))
+                exposure = Exposure(redraw, known, z, np.arange(len(z)), judged.weights)
                 found = attack(probe, [exposure], s, judged.seed).scores
             else:
-                found = classify(probe, z, s, train=(draws[0][on], judged.s[on])).scores
+                found = classify(
+                    probe, z, s, train=(draws[0][on], judged.s[on], judged.weights[on])
+                ).scores
             scores[:, rows] = 0
             scores[:, rows, : found.shape[1]] = found.reshape(_DRAWS, len(rows), -1)
         return scores
 
     def _fidelity(self, z: np.ndarray) -> list[Readings]:
         judged, x = self.rows, self.rows.x
-        train = (z[judged.fitted], x[judged.fitted])
+        train = (z[judged.fitted], x[judged.fitted], judged.weights[judged.fitted])
         rebuilt = regress("linear", z, x, train=train).predicted
-        return [fidelity(x[r], rebuilt[r]) for r in (judged.scored, judged.validation)]
+        return [
+            Readings.single(*metrics.r2_and_error(x[r], rebuilt[r], judged.weights[r]))
+            for r in (judged.scored, judged.validation)
+        ]
 
 
 def _mean_aucs(cohort: Cohort, scores: np.ndarray) -> Readings:

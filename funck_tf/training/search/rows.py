@@ -8,6 +8,7 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation.evidence import Cohort
 from funck_tf.evaluation.outcomes import FEWEST_IN_A_GROUP
 from funck_tf.evaluation.sample import subsample
+from funck_tf.evaluation.tasks import tasks_of
 from funck_tf.layers.noise import derive_seed
 from funck_tf.models import InvariantModel
 
@@ -37,6 +38,9 @@ class JudgedRows:
         self.x = np.concatenate([model.preprocessing.expand(p.numbers, p.codes) for p in parts])
         self.y = np.concatenate([part.label for part in parts])
         self.s = np.concatenate([part.group for part in parts])
+        self.weights = np.concatenate([part.weight for part in parts], dtype=float)
+        target = model.predicted_target
+        self.tasks = tasks_of(target, self.y, self.s, self.weights) if target else []
 
         self.training, self.labelled = (np.searchsorted(used, r) for r in (sampled, labelled))
         self.validation = np.arange(len(used), len(self.y))
@@ -51,8 +55,7 @@ class JudgedRows:
     @property
     def has_validation_labels(self) -> bool:
         """Whether they are enough to rank candidates. If not, the training labels join them."""
-        y = self.y[self.validation]
-        return (np.bincount(y[y != UNKNOWN]) >= _FEWEST_LABELS).sum() >= 2
+        return all(task.take(self.validation).has_labels(_FEWEST_LABELS) for task in self.tasks)
 
     @property
     def ranking(self) -> np.ndarray:
@@ -61,7 +64,7 @@ class JudgedRows:
         return rows if self.has_validation_labels else np.concatenate([rows, self.labelled])
 
     def cohort(self, rows: np.ndarray) -> Cohort:
-        return Cohort(self.y[rows], self.s[rows], self.strata)
+        return Cohort(self.y[rows], self.s[rows], self.strata, self.weights[rows])
 
     def by_stratum(self, rows: np.ndarray) -> list[np.ndarray]:
         return [rows[own] for own in self.cohort(rows).by_stratum()]

@@ -1,0 +1,149 @@
+"""Whether a label column holds classes or an amount, and its classes or bins."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from funck_tf.data.amount import Amount, bins_of, finite_numbers
+from funck_tf.data.capacity import MAX_CLASSES
+from funck_tf.data.infer.notes import Notes
+from funck_tf.data.infer.quantiles import AMOUNT_KINDS, FEW_LEVELS, holds_numbers, quantile_cuts
+from funck_tf.data.infer.vocabulary import (
+    count_categories,
+    in_order,
+    is_numeral,
+    note_doubtful_values,
+)
+from funck_tf.data.matching import UNKNOWN, match
+from funck_tf.data.messages import listed, option, quoted
+from funck_tf.data.parsing.distinct import distinct
+from funck_tf.data.several import Several
+from funck_tf.data.spelling import loose_key, to_text
+from funck_tf.data.table import Table
+from funck_tf.data.target import Classes, Label, Target, TargetColumn
+from funck_tf.errors import FunckError, suggest
+
+_POSITIVE_WORDS = ("true", "yes", "positive", "pos", "y", "t")
+# Even steps on a Normal's scale, so that the bins are finest in the tails.
+_SHARES_BELOW_CUTS = ndtr(np.linspace(-2.75, 2.75, 31))
+
+
+def infer_target(
+    table: Table,
+    kinds: Mapping[str, str | None],
+    positive: Label | None,
+    weights: np.ndarray,
+    notes: Notes,
+) -> Target | None:
+    """`kinds` has each target's name, with the kind that the user gave it, if any."""
+    is_amount = {name: _is_amount(table.series(name), kind, notes) for name, kind in kinds.items()}
+    if positive is not None and all(is_amount.values()):
+        found = f"{listed(list(kinds))} has none" if kinds else "there is no target"
+        raise FunckError(
+            f"positive={positive!r} names a class, so it needs a target of classes, and {found}."
+        )
+    owners = [name for name in kinds if not is_amount[name]]
+    if len(owners) > 1 and positive is not None:
+        owners = [name for name in owners if _has(table.series(name), positive)] or owners
+    parts: list[TargetColumn] = []
+    for name in kinds:
+        cells, own = table.series(name), positive if name in owners else None
+        parts.append(_amount(cells, weights) if is_amount[name] else _classes(cells, own, notes))
+        if unlabelled := int((parts[-1].codes(table) == UNKNOWN).sum()):
+            notes.add(
+                f"{unlabelled:,} of {len(cells):,} rows have no {name!r}: they are unlabelled."
+            )
+    return Several(tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
+
+
+def _is_amount(cells: pd.Series, kind: str | None, notes: Notes) -> bool:
+    values = distinct(cells)[1]
+    if kind or len(values) <= FEW_LEVELS or not holds_numbers(cells):
+        return kind in AMOUNT_KINDS
+    is_fractional = values.dtype.kind == "f" and (values.to_numpy(float) % 1 > 0).any()
+    if is_fractional or len(values) > MAX_CLASSES:
+        return True
+    notes.warn(
+        f"Each of the {len(values):,} values of the target {cells.name!r} is a class of its own. "
+        f"If it is an amount, use {option('kinds', {cells.name: 'numeric'})}."
+    )
+    return False
+
+
+def _amount(cells: pd.Series, weights: np.ndarray) -> Amount:
+    numbers = finite_numbers(cells)
+    if not (cuts := quantile_cuts(numbers, weights, _SHARES_BELOW_CUTS)):
+        raise FunckError(
+            f"The target {cells.name!r} has no two different amounts. Label more rows, or name "
+            "no target."
+        )
+    known = ~np.isnan(numbers)
+    bins, numbers, weights = bins_of(numbers[known], cuts), numbers[known], weights[known]
+    totals = np.bincount(bins, weights)
+    means, shares = np.bincount(bins, weights * numbers) / totals, totals / totals.sum()
+    return Amount(str(cells.name), cuts, tuple(means.tolist()), tuple(shares.tolist()))
+
+
+def _classes(cells: pd.Series, positive: Label | None, notes: Notes) -> Classes:
+    name, values = str(cells.name), distinct(cells)[1]
+    if len(values) > MAX_CLASSES:
+        raise FunckError(
+            f"The target {name!r} has {len(values):,} different values and the limit is "
+            f"{MAX_CLASSES:,} classes. Merge rare ones, or for an amount, leave only numbers in it."
+        )
+    counts = count_categories(cells, notes)
+    if not counts:
+        raise FunckError(f"The target {name!r} is empty. Label some rows, or name no target.")
+    if len(counts) == 1:
+        raise FunckError(
+            f"The target {name!r} has only one class, {quoted(counts)}. It needs two or more. "
+            "An empty cell is an unlabelled row, not a class."
+        )
+    note_doubtful_values(name, counts, "class", notes)
+    categories = in_order(counts)
+    originals = dict(zip(to_text(pd.Series(values)), values, strict=True))
+    classes = tuple(_label(originals[text], text) for text in categories)
+    if positive is None:
+        usual = categories.index(_usual_positive(name, counts, notes))
+        return Classes(name, classes, usual, positive_is_guess=len(classes) > 2)
+    (code,), _ = match(pd.Series([positive]), categories)
+    if code not in range(len(classes)):
+        raise FunckError(f"{name!r} has no class {positive!r}. {suggest(positive, categories)}")
+    return Classes(name, classes, int(code))
+
+
+def _has(cells: pd.Series, label: Label) -> bool:
+    categories = match(cells, ())[1]
+    return match(pd.Series([label]), categories)[0][0] in range(len(categories))
+
+
+def _label(value: object, text: str) -> Label:
+    """A JSON value. Whole floats become integers: pandas makes floats of a column with gaps."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, int | float | np.number) and is_numeral(text):
+        return float(text) if "." in text else int(text)
+    return text
+
+
+def _usual_positive(name: str, counts: Counter[str], notes: Notes) -> str:
+    categories = in_order(counts)
+    if len(categories) > 2:
+        notes.add(
+            f"Gaps are measured over all {len(categories):,} classes of {name!r}. If one is the "
+            f"outcome that matters, name it with {option('positive', 'CLASS')}."
+        )
+    if all(map(is_numeral, categories)):
+        return categories[-1]
+    if affirmative := [text for text in categories if loose_key(text) in _POSITIVE_WORDS]:
+        return affirmative[0]
+    rarest = min(reversed(categories), key=counts.__getitem__)
+    if len(categories) == 2:
+        notes.add(
+            f"The positive class of {name!r} is its rarest, {rarest!r}. "
+            f"Name another with {option('positive', 'CLASS')}."
+        )
+    return rarest

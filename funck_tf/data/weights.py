@@ -1,0 +1,63 @@
+"""Survey and sampling weights: how many people each row stands for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from funck_tf.data.messages import bad_cells
+from funck_tf.data.parsing.numbers import to_numbers
+from funck_tf.data.table import Table
+from funck_tf.errors import FunckError
+
+
+@dataclass(frozen=True)
+class WeightColumn:
+    """Dividing by the training rows' `mean` keeps a loss in proportion to its penalties."""
+
+    name: str
+    mean: float
+
+    def read(self, table: Table) -> np.ndarray:
+        if self.name not in table:
+            raise FunckError(
+                f"Rows are weighted by {self.name!r}, which this table lacks. Add it, with 1 in "
+                "each row if they count alike."
+            )
+        return read_weights(table.series(self.name)) / self.mean
+
+
+def read_weights(cells: pd.Series) -> np.ndarray:
+    weights = to_numbers(cells)
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        remedy = "Correct these cells. A row of weight 0 counts for nothing."
+        raise bad_cells(cells, bad, "must hold a weight of 0 or more in every row", remedy)
+    if len(weights) and not weights.any():
+        raise FunckError(f"Every weight in {cells.name!r} is zero. Give some rows a positive one.")
+    return weights
+
+
+def or_equal(weights: np.ndarray | None, rows: int) -> np.ndarray:
+    return np.ones(rows) if weights is None else weights
+
+
+def are_equal(weights: np.ndarray) -> bool:
+    return bool((weights == weights[:1]).all())
+
+
+def effective_rows(codes: np.ndarray, weights: np.ndarray, count: int = 0) -> np.ndarray:
+    """For each code, how many equal rows would be as precise as its own (Kish). Skips UNKNOWN."""
+    known = codes >= 0
+    first, second = (np.bincount(codes[known], weights[known] ** p, count) for p in (1, 2))
+    return np.divide(first**2, second, out=np.zeros(len(first)), where=second > 0).round(6)
+
+
+def resampled(weights: np.ndarray, seed: Any) -> np.ndarray:
+    """As many positions as weights, each as often as its weight says, for what takes no weights."""
+    if are_equal(weights):
+        return np.arange(len(weights))
+    # Even steps have less noise than independent draws.
+    ends = np.cumsum(weights, dtype=float)
+    steps = np.arange(len(weights)) + np.random.default_rng(seed).random()
+    return np.searchsorted(ends, steps * ends[-1] / len(weights))
