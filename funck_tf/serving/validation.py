@@ -15,6 +15,7 @@ from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning
 from funck_tf.models.base import InvariantModel
+from funck_tf.outputs import needing_room
 from funck_tf.serving import session
 from funck_tf.serving.manifest import Manifest
 from funck_tf.serving.session import Arrays
@@ -45,7 +46,7 @@ def validate(folder: Path, model: InvariantModel, *, key: str | bytes | None = N
 
 def replay_in_fresh_process(folders: Sequence[Path], repeats: int) -> list[Arrays]:
     """`session.replay` of each export, where nothing that this process has loaded can help it."""
-    with tempfile.TemporaryDirectory() as answers:
+    with needing_room(tempfile.gettempdir()), tempfile.TemporaryDirectory() as answers:
         # -P keeps the script's neighbours from shadowing other modules.
         command = [
             sys.executable,

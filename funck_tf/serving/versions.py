@@ -5,14 +5,13 @@ So a version is written under a name that is no number, and appears by one renam
 """
 
 import errno
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from funck_tf.errors import FunckError
-from funck_tf.outputs import SCRATCH_PREFIX, StrPath
+from funck_tf.outputs import SCRATCH_PREFIX, StrPath, flush, needing_room
 from funck_tf.serving.manifest import EXTRAS
 
 
@@ -55,14 +54,15 @@ def find_version(export: StrPath) -> Path:
 @contextmanager
 def staged_version(base: Path) -> Iterator[Path]:
     """A path under `base` that no server looks at. Whatever isn't pushed is removed."""
-    base.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=base) as scratch:
-        yield Path(scratch, "draft")
+    with needing_room(base):
+        base.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=base) as scratch:
+            yield Path(scratch, "draft")
 
 
 def push(draft: Path, base: Path, *, after: Path | None) -> Path | None:
     """Make `draft` the version that follows `after`. None if another push got there first."""
-    _flush(draft)
+    flush(draft)  # after a power cut, the rename mustn't be on the disk without the files
     if latest_version(base) != after:
         return None
     version = base / str(int(after.name) + 1 if after else 1)
@@ -73,11 +73,3 @@ def push(draft: Path, base: Path, *, after: Path | None) -> Path | None:
             return None
         raise
     return version
-
-
-def _flush(folder: Path) -> None:
-    """After a power cut, the rename mustn't be on the disk without the files."""
-    for path in folder.rglob("*"):
-        if path.is_file():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
