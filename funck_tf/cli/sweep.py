@@ -12,8 +12,9 @@ from funck_tf.methods import paper_grid
 from funck_tf.options import BATCH_SIZE
 from funck_tf.outputs import staged
 from funck_tf.probe_names import Probe
+from funck_tf.training.sweeps.cluster import join_ray
 from funck_tf.training.sweeps.grid import grid_points
-from funck_tf.training.sweeps.result import DIRECTIONS, SweepResult
+from funck_tf.training.sweeps.result import DIRECTIONS, SweepResult, with_models
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,6 +27,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ray", metavar="ADDRESS", help="run on the Ray cluster at this address, or 'auto'"
     )
+    parser.add_argument(
+        "--ray-gpus",
+        metavar="X",
+        type=float,
+        help="the share of a GPU for each stack, from 0 to 1 (1 if the cluster has any)",
+    )
     settings.add_arguments(parser, several=True)
     splitting.add_arguments(parser)
 
@@ -35,16 +42,17 @@ def run(arguments: Namespace) -> None:
     points = grid_points(grids)
     for point in points:
         settings.check(point["method"], point)
+    if arguments.ray_gpus is not None and not arguments.ray:
+        raise FunckError("--ray-gpus is for a sweep on Ray. Add --ray ADDRESS, or leave it out.")
     task = splitting.load(arguments)
     for point in points:
         settings.check_target(point["method"], point, task.schema)
     console.tell(f"{task.schema}\n")
-
-    from funck_tf.training.sweeps.run import sweep
-    from funck_tf.training.sweeps.workers import join_ray
-
     if arguments.ray:
         join_ray(arguments.ray)
+
+    from funck_tf.training.sweeps.run import sweep
+
     result = sweep(
         "cpfsi",
         task.schema,
@@ -58,6 +66,7 @@ def run(arguments: Namespace) -> None:
         fidelity_column=task.fidelity_column,
         out=arguments.out,
         ray=bool(arguments.ray),
+        ray_gpus=arguments.ray_gpus,
         seed=arguments.seed,
     )
     _write(result, arguments.out)
@@ -67,6 +76,8 @@ def run(arguments: Namespace) -> None:
     print(front.to_string(na_rep="", float_format="{:.4g}".format))
     if diverged := int(result.table["diverged"].sum()):
         print(f"{diverged} of {len(result.table)} members diverged and have no model.")
+    if failed := int((result.table["error"] != "").sum()):
+        print(f"{failed} of {len(result.table)} members failed. results.csv has each error.")
     print(f"\nTables, plots and models: {arguments.out}")
 
 
@@ -86,13 +97,14 @@ def _write(result: SweepResult, out: Path) -> None:
     from funck_tf.training.sweeps.plots import kinds_for
 
     table = result.table.assign(pareto=result.table.index.isin(result.pareto().index))
+    trained = with_models(result.table)
     table["model"] = [
-        "" if diverged else result.model_path(member).relative_to(out).as_posix()
-        for member, diverged in table["diverged"].items()
+        result.model_path(member).relative_to(out).as_posix() if member in trained.index else ""
+        for member in table.index
     ]
     with staged(out, overwrite=True) as folder:
         folder.mkdir()
         table.to_csv(folder / "results.csv")
         result.baselines.to_csv(folder / "baselines.csv", index_label="baseline")
-        for kind in kinds_for(result.table):
+        for kind in kinds_for(trained):
             result.plot(kind).savefig(folder / f"{kind}.png", dpi=130)

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import keras
@@ -6,7 +8,10 @@ import pandas as pd
 import pytest
 
 import funck_tf as funck
+from funck_tf.cli.sweep import _write
+from funck_tf.outputs import NoRoomError
 from funck_tf.training.sweeps import folder as folders
+from funck_tf.training.sweeps import job
 from funck_tf.training.sweeps.job import Workload
 from funck_tf.training.sweeps.plots import kinds_for
 from funck_tf.training.sweeps.scoring import Scorer
@@ -110,6 +115,95 @@ def test_an_interrupted_sweep_resumes_without_redoing_a_stack(run, swept, tmp_pa
     assert sorted(trained) == [1, 3, 4, 5]
 
 
+def test_a_running_sweep_keeps_others_out_until_it_is_killed(run, tmp_path):
+    script = (
+        "import pathlib, sys; from funck_tf.training.sweeps.folder import SweepFolder\n"
+        "with SweepFolder(pathlib.Path(sys.argv[1])).locked(): print(flush=True); input()"
+    )
+    command, pipe = [sys.executable, "-c", script, tmp_path], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe) as other:
+        assert other.stdout.readline()
+        with pytest.raises(funck.FunckError, match="Another sweep is running"):
+            run(tmp_path)
+        assert [path.name for path in tmp_path.iterdir()] == [".lock"]
+        other.kill()
+    with folders.SweepFolder(tmp_path).locked():
+        pass
+
+
+def test_the_folder_stays_locked_while_members_train(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        Workload, "run", lambda *_: folders.SweepFolder(tmp_path).locked().__enter__()
+    )
+    with pytest.raises(funck.FunckError, match="Another sweep is running"):
+        run(tmp_path)
+
+
+def test_an_error_in_training_or_scoring_is_one_members_and_a_resume_tries_again(
+    run, swept, tmp_path, monkeypatch
+):
+    train, score, trained = job.train_members, Scorer.score, []
+    grid = {"beta": [1, 64, 2, 3]}
+
+    def watched(models, *arguments, **options):
+        trained.extend(model.beta for model in models)
+        return train(models, *arguments, **options)
+
+    def bad_training(models, *arguments, **options):
+        if any(model.beta == 1 for model in models):
+            raise MemoryError("too wide")
+        return train(models, *arguments, **options)
+
+    with monkeypatch.context() as patch, pytest.warns(match="2 of 4 members failed"):
+        patch.setattr(job, "train_members", bad_training)
+        patch.setattr(Scorer, "score", lambda own, m: 1 / 0 if m.beta == 2 else score(own, m))
+        result = run(tmp_path, grid=grid)
+    errors = ["MemoryError: too wide", "", "ZeroDivisionError: division by zero", ""]
+    assert result.table["error"].tolist() == errors
+    assert result.table["beta"].tolist() == grid["beta"]
+    assert result.table["val_loss"][1] == pytest.approx(swept[0].table["val_loss"][2], rel=1e-4)
+    with pytest.raises(funck.FunckError, match=r"Member 0 failed.*too wide"):
+        result.model(0)
+    _write(result, tmp_path)
+    assert pd.read_csv(tmp_path / "results.csv")["model"].notna().tolist() == [0, 1, 0, 1]
+
+    monkeypatch.setattr(job, "train_members", watched)
+    resumed = run(tmp_path, grid=grid)
+    assert sorted(trained) == [1, 2] and resumed.table["accuracy"].notna().all()
+    assert [resumed.model(member).beta for member in (0, 1)] == [1, 64]
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [(KeyError("x"), "Every member .* KeyError: 'x'"), (NoRoomError("No room"), "^No room$")],
+)
+def test_an_error_that_is_nobodys_own_stops_the_sweep(run, monkeypatch, error, message):
+    def fail(*arguments, **options):
+        raise error
+
+    monkeypatch.setattr(job, "train_members", fail)
+    with pytest.raises(funck.FunckError, match=message):
+        run()
+
+
+def test_the_reconstruction_error_leaves_out_missing_cells_as_the_audit_does(
+    synthetic, brief_probes
+):
+    schema, rows = synthetic[3], synthetic[1].head(300)
+    rows = rows.assign(age=rows["age"].where(np.arange(300) % 3 == 0))
+    figures = Scorer.of(schema, rows, "linear", "quick", "age").baselines()["majority"]
+    (age,) = (column for column in schema.features if column.name == "age")
+    present = rows["age"].dropna() / age.scale[0]
+    # Cross-validation moves the guess a little. With filled cells the error is a third of this.
+    assert figures["linear_x_mae"] == pytest.approx((present - present.mean()).abs().mean(), 0.05)
+    z = np.random.default_rng(0).normal(size=(300, 2)) + rows[["age"]].fillna(0).to_numpy() / 9
+    audited = funck.audit(z, rows, schema=schema).table.query(
+        "task == 'column' and probe == 'linear' and metric == 'mae'"
+    )
+    swept = Scorer.of(schema, rows, "linear", "quick", "age")._probe(z)
+    assert swept["linear_x_mae"] == pytest.approx(audited["value"].item(), rel=1e-4)
+
+
 def test_a_folder_that_holds_something_else_is_refused(run, swept, synthetic, tmp_path):
     for changes in ({"epochs": 9}, {"seed": 1}, {"data": synthetic[0].iloc[1:]}):
         with pytest.raises(funck.FunckError, match="holds another sweep"):
@@ -147,6 +241,7 @@ def test_what_cant_be_stacked_runs_one_by_one_from_its_own_weights(run, syntheti
         ({"grid": {"alpha": [1, 0.5]}}, "at least 1"),
         ({"probes": ["tree"]}, "no probe 'tree'"),
         ({"ray": True}, "Ray"),
+        ({"ray_gpus": 1}, "Pass ray=True"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(run, tmp_path, changes, message):
@@ -170,3 +265,10 @@ def test_a_stored_sweep_of_format_1_opens():
     result = funck.SweepResult.load(Path(__file__).with_name("sweep_v1"))
     assert result.table["beta"].tolist() == [4] and len(result.history(0)) == 2
     assert result.model(0).beta == 4 and list(result.baselines.index) == ["raw", "majority"]
+    assert result.table["error"].tolist() == [""]
+
+
+def test_a_stored_sweep_of_format_2_opens():
+    result = funck.SweepResult.load(Path(__file__).with_name("sweep_v2"))
+    assert result.table[["beta", "error"]].to_numpy().tolist() == [[4, "MemoryError: too wide"]]
+    assert result.pareto().empty and result.history(0).empty

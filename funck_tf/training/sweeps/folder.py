@@ -1,29 +1,41 @@
-"""A sweep on disk. Each stack appears whole, so a killed sweep loses only unfinished stacks.
+"""A sweep on disk. Members appear whole, so a killed sweep loses only unfinished stacks.
 
 sweep.json                 format version, fingerprint, settings, baselines, stacks' members
 stacks/<k>/members.json    each member's row of the table, and its history
-stacks/<k>/<member>.keras  an ordinary model; a member that diverged has none
+stacks/<k>/<member>.keras  an ordinary model; a member that diverged or failed has none
+.lock                      locked by the run that is writing
+
+Format 2 gave each row an "error".
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from filelock import FileLock, Timeout
+
 from funck_tf.errors import FunckError
 from funck_tf.formats import plain_json, refuse_newer
-from funck_tf.outputs import staged
+from funck_tf.outputs import needing_room, staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Outcome(NamedTuple):
-    """A finished member: its row of the table, its history, and its `.keras` file."""
+    """A finished member: how it did, its history, and its `.keras` file."""
 
     record: dict[str, Any]
     history: dict[str, list[float]]
     model_file: bytes | None
+
+    @classmethod
+    def failed(cls, member: int, error: Exception) -> "Outcome":
+        kind = "" if isinstance(error, FunckError) else f"{type(error).__name__}: "
+        text = f"{kind}{error}".strip() or repr(error)
+        return cls({"member": member, "diverged": False, "epochs": 0, "error": text}, {}, None)
 
 
 @dataclass(frozen=True)
@@ -43,43 +55,73 @@ class SweepFolder:
         refuse_newer(file, version, FORMAT_VERSION)
         return manifest
 
-    def start_or_resume(self, fingerprint: str, describe: Callable[[], dict[str, Any]]) -> None:
-        if self.path.is_file() or (self.path.exists() and any(self.path.glob("[!.]*"))):
-            if self.manifest()["fingerprint"] != fingerprint:
-                raise FunckError(
-                    f"{self.path} holds another sweep: its data, grid or settings differ. "
-                    "Repeat the same call to resume that one, or choose a new folder."
-                )
-            return
-        manifest = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, **describe()}
-        with staged(self.path / "sweep.json") as draft:
-            _write_json(draft, manifest)
+    def holds(self, fingerprint: str) -> bool:
+        """Whether this sweep was started here. A folder with anything else in it is refused."""
+        if not (self.path.is_file() or any(self.path.glob("[!.]*"))):
+            return False
+        if self.manifest()["fingerprint"] != fingerprint:
+            raise FunckError(
+                f"{self.path} holds another sweep: its data, grid or settings differ. "
+                "Repeat the same call to resume that one, or choose a new folder."
+            )
+        return True
 
-    def has_stack(self, stack: int) -> bool:
-        return self._stack(stack).is_dir()
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out. The system frees the lock of a run that is killed."""
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            with needing_room(self.path):
+                self.path.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+        except Timeout:
+            raise FunckError(
+                f"Another sweep is running in {self.path}. Wait until it ends, or choose a new "
+                "folder."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def start_or_resume(self, fingerprint: str, describe: Callable[[], dict[str, Any]]) -> None:
+        stored = self.manifest() if self.holds(fingerprint) else describe()
+        manifest = stored | {"format_version": FORMAT_VERSION, "fingerprint": fingerprint}
+        if manifest != stored:
+            with staged(self.path / "sweep.json", overwrite=True) as draft:
+                _write_json(draft, manifest)
 
     def write_stack(self, stack: int, outcomes: Sequence[Outcome]) -> None:
-        if self.has_stack(stack):  # another run of the same sweep got there first
-            return
-        with staged(self._stack(stack)) as draft:
+        """Add these members to a stack, in place of any earlier failures of theirs."""
+        file = self._stack(stack) / "members.json"
+        entries = _read_entries(file) if file.exists() else {}
+        with staged(self._stack(stack), overwrite=True) as draft:
             draft.mkdir()
-            for outcome in outcomes:
-                if outcome.model_file is not None:
-                    (draft / f"{outcome.record['member']}.keras").write_bytes(outcome.model_file)
-            entries = [{"record": o.record, "history": o.history} for o in outcomes]
-            _write_json(draft / "members.json", entries)
+            for record, history, model_file in outcomes:
+                entries[record["member"]] = {"record": record, "history": history}
+                if model_file is not None:
+                    (draft / f"{record['member']}.keras").write_bytes(model_file)
+            _write_json(draft / file.name, list(entries.values()))
 
     def members(self) -> dict[int, dict[str, Any]]:
-        """The finished members by number: "record", "history" and the "model" file's path."""
+        """The recorded members by number: "record", "history" and the "model" file's path."""
         members = {}
         for file in self.path.glob("stacks/[0-9]*/members.json"):
-            for entry in json.loads(file.read_text(encoding="utf-8")):
-                number = entry["record"]["member"]
+            for number, entry in _read_entries(file).items():
+                entry["record"].setdefault("error", "")
                 members[number] = entry | {"model": file.with_name(f"{number}.keras")}
         return dict(sorted(members.items()))
 
+    def done(self) -> set[int]:
+        """The members that need no more work. One that failed gets another try."""
+        return {number for number, own in self.members().items() if not own["record"]["error"]}
+
     def _stack(self, stack: int) -> Path:
         return self.path / "stacks" / str(stack)
+
+
+def _read_entries(file: Path) -> dict[int, dict[str, Any]]:
+    return {entry["record"]["member"]: entry for entry in json.loads(file.read_bytes())}
 
 
 def _write_json(path: Path, value: Any) -> None:

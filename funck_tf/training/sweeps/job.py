@@ -1,6 +1,7 @@
 """One unit of a sweep's work: train a stack, then audit and pack each of its members."""
 
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,16 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.model_file import as_bytes
 from funck_tf.models import InvariantModel
+from funck_tf.outputs import NoRoomError
 from funck_tf.training.budget import within_label_budget
 from funck_tf.training.schedule import Progress, train_members
 from funck_tf.training.sweeps.folder import Outcome
 from funck_tf.training.sweeps.members import Member
 from funck_tf.training.sweeps.scoring import Scorer
 from funck_tf.training.threads import OnProgress
+
+# These stop the sweep, because no member is to blame.
+_NOT_A_MEMBERS = (CancelledError, NoRoomError)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,29 @@ class Workload:
     def run(
         self, stack: Sequence[Member], on_epochs: OnProgress = lambda count: None
     ) -> list[Outcome]:
+        """An error is its member's outcome. A stack that fails trains again, one at a time."""
+        counted: list[float] = []
+
+        def count(epochs: float) -> None:
+            counted.append(epochs)
+            on_epochs(epochs)
+
+        try:
+            trained = self._train(stack, count)
+        except _NOT_A_MEMBERS:
+            raise
+        except Exception as error:
+            if len(stack) == 1:
+                on_epochs(self.epochs - sum(counted))
+                return [Outcome.failed(stack[0].number, error)]
+        else:
+            return [self._outcome(m.number, *own) for m, own in zip(stack, trained, strict=True)]
+        on_epochs(-sum(counted))
+        return [outcome for member in stack for outcome in self.run([member], on_epochs)]
+
+    def _train(
+        self, stack: Sequence[Member], on_epochs: OnProgress
+    ) -> list[tuple[InvariantModel, Progress]]:
         models = [member.build(self.schema) for member in stack]
         first = models[0]
         training, validation = within_label_budget(
@@ -49,11 +77,17 @@ class Workload:
             epochs=self.epochs,
             batch_size=self.batch_size,
         )
-        return [self._outcome(*parts) for parts in zip(stack, models, progress, strict=True)]
+        return list(zip(models, progress, strict=True))
 
-    def _outcome(self, member: Member, model: InvariantModel, progress: Progress) -> Outcome:
-        record = member.describe(model) | {"diverged": progress.diverged, "epochs": progress.epochs}
+    def _outcome(self, member: int, model: InvariantModel, progress: Progress) -> Outcome:
+        record: dict[str, Any] = {"member": member, "diverged": progress.diverged}
+        record |= {"epochs": progress.epochs, "error": ""}
         if progress.diverged:
             return Outcome(record, progress.history, None)
         record |= {"best_epoch": progress.best_epoch, "val_loss": progress.best_loss}
-        return Outcome(record | self.scorer.score(model), progress.history, as_bytes(model))
+        try:
+            return Outcome(record | self.scorer.score(model), progress.history, as_bytes(model))
+        except _NOT_A_MEMBERS:
+            raise
+        except Exception as error:
+            return Outcome.failed(member, error)

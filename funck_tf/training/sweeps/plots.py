@@ -27,14 +27,14 @@ def plot(kind: str, table: pd.DataFrame, baselines: pd.DataFrame) -> Figure:
     check_choice("plot", kind, _PLOTS)
     if kind not in kinds_for(table):
         raise FunckError(f"The {kind!r} plot needs {_PLOTS[kind][1]}, and this sweep has none.")
-    return _PLOTS[kind][0](table[~table["diverged"]], baselines)
+    return _PLOTS[kind][0](table, baselines)
 
 
 def kinds_for(table: pd.DataFrame) -> list[str]:
-    """The plots that this table has the figures for."""
+    """The plots that these members have the figures for."""
 
     def values(column: str) -> int:
-        return table.loc[~table["diverged"], column].nunique() if column in table else 0
+        return table[column].nunique() if column in table else 0
 
     present = {
         "fairness": values("accuracy"),

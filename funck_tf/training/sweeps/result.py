@@ -52,6 +52,8 @@ class SweepResult:
         entry = self._entry(member)
         if entry["record"]["diverged"]:
             raise FunckError(f"Member {member} diverged, so it has no model. Choose another.")
+        if error := entry["record"]["error"]:
+            raise FunckError(f"Member {member} failed, so it has no model. Its error was: {error}")
         return entry["model"]
 
     def history(self, member: int) -> pd.DataFrame:
@@ -84,9 +86,9 @@ class SweepResult:
         """The figures of some members on other rows or with other probes, then the baselines'."""
         from funck_tf.training.sweeps.scoring import Scorer
 
-        chosen = list(self.table.index[~self.table["diverged"]] if members is None else members)
+        chosen = list(with_models(self.table).index if members is None else members)
         if not chosen:
-            raise FunckError("There is no member to audit. Name one that didn't diverge.")
+            raise FunckError("There is no member to audit. Name one that didn't diverge or fail.")
         schema, column = self.model(chosen[0]).schema, self._manifest["fidelity_column"]
         scorer = Scorer.of(schema, data, probes, protocol, column)
         figures: dict[Any, Any] = {member: scorer.score(self.model(member)) for member in chosen}
@@ -96,7 +98,7 @@ class SweepResult:
         """One of "fairness", "privacy", "error_gap", "interventions", "labels", "latent_size"."""
         from funck_tf.training.sweeps.plots import plot
 
-        return plot(kind, self.table, self.baselines)
+        return plot(kind, with_models(self.table), self.baselines)
 
     def __repr__(self) -> str:
         done, planned = len(self.table), len(self._manifest["members"])
@@ -110,9 +112,15 @@ class SweepResult:
         return self._members[member]
 
 
+def with_models(table: pd.DataFrame) -> pd.DataFrame:
+    """The members that neither diverged nor failed."""
+    return table.loc[~table["diverged"] & (table["error"] == "")]
+
+
 def _tidy(records: list[dict[str, Any]]) -> pd.DataFrame:
     if not records:
-        return pd.DataFrame(columns=["method", "diverged"], index=pd.Index([], name="member"))
+        empty = pd.DataFrame(columns=["method", "diverged", "error"]).rename_axis("member")
+        return empty.astype({"diverged": bool})
     table = pd.DataFrame(records).set_index("member")
     table["hidden_units"] = table["hidden_units"].map(tuple)
     # Settings that only some methods have would otherwise come after the figures.

@@ -14,6 +14,7 @@ import keras
 import numpy as np
 from tqdm import tqdm
 
+from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
@@ -24,6 +25,7 @@ from funck_tf.options import BATCH_SIZE, MAX_EPOCHS, whole_number
 from funck_tf.outputs import StrPath
 from funck_tf.training.schedule import scheduled_optimizer
 from funck_tf.training.sweeps import workers as where
+from funck_tf.training.sweeps.cluster import task_resources
 from funck_tf.training.sweeps.folder import SweepFolder
 from funck_tf.training.sweeps.grid import Grid
 from funck_tf.training.sweeps.job import Workload
@@ -54,6 +56,7 @@ def sweep(
     stack_size: int = STACK_SIZE,
     workers: int | None = None,
     ray: bool = False,
+    ray_gpus: float | None = None,
     verbose: bool = True,
     **settings: Any,
 ) -> SweepResult:
@@ -67,10 +70,13 @@ def sweep(
             only if you will choose nothing by the figures.
         probes, protocol: "forest", "boosted" and "mlp" add to the linear probe. The "paper"
             protocol uses full-size forests and medians over folds, at many times the cost.
-        out: a folder for the results. The same call with the same folder resumes the sweep.
+        out: a folder for the results. The same call with the same folder resumes the sweep, and
+            gives members that failed another try. One run at a time can use a folder.
         stack_size: the most members that one XLA program trains at once.
         workers: how many stacks run at a time on this machine, by default one a core.
         ray: run the stacks on the Ray cluster that `ray.init` connected to.
+        ray_gpus: the share of a GPU that each stack asks Ray for, from 0 to 1. The default is 1
+            if the cluster has any.
         **settings: what all members share, named as in the grid.
     """
     is_usual, optimizer = optimizer == "adam", scheduled_optimizer(optimizer)
@@ -82,8 +88,9 @@ def sweep(
     workers = None if workers is None else whole_number("workers", workers)
     if validation_data is None:
         raise FunckError("A sweep follows each member's validation loss. Pass validation_data.")
-    if ray:
-        where.connected_ray()
+    if ray_gpus is not None and not ray:
+        raise FunckError("ray_gpus is for a sweep on Ray. Pass ray=True, or leave it out.")
+    resources = task_resources(ray_gpus) if ray else None
     audited = validation_data if audit_data is None else audit_data
     workload = Workload(
         schema,
@@ -107,34 +114,59 @@ def sweep(
     }
     if not is_usual:
         described["optimizer"] = optimizer.get_config() | {"name": type(optimizer).__name__}
+    records = [member.describe(model) for member, model in zip(members, models, strict=True)]
     del models
 
     folder = SweepFolder(Path(tempfile.mkdtemp(prefix="funck-sweep-") if out is None else out))
     if out is None:
         weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
-    folder.start_or_resume(
-        _fingerprint(workload, described),
-        lambda: described | {"baselines": workload.scorer.baselines()},
-    )
-    pending = {k: stack for k, stack in enumerate(stacks) if not folder.has_stack(k)}
-    with tqdm(
-        desc=f"Training {len(members)} models",
-        total=len(members) * epochs,
-        initial=(len(members) - sum(map(len, pending.values()))) * epochs,
-        disable=not verbose,
-        smoothing=0,
-        mininterval=1,
-        bar_format=PROGRESS_FORMAT,
-    ) as bar:
-        finished = (
-            where.run_on_ray(workload, pending, bar.update)
-            if ray
-            else where.run_in_threads(workload, pending, bar.update, workers)
+    fingerprint = _fingerprint(workload, described)
+    # Looked at before it is locked, so that a finished sweep or a foreign folder isn't written to.
+    if folder.holds(fingerprint) and len(folder.done()) == len(members):
+        return SweepResult(folder)
+    with folder.locked():
+        folder.start_or_resume(
+            fingerprint, lambda: described | {"baselines": workload.scorer.baselines()}
         )
-        with closing(finished):
-            for number, outcomes in finished:
-                folder.write_stack(number, outcomes)
-    return SweepResult(folder)
+        done = folder.done()
+        left = ([member for member in stack if member.number not in done] for stack in stacks)
+        pending = {k: stack for k, stack in enumerate(left) if stack}
+        with tqdm(
+            desc=f"Training {len(members)} models",
+            total=len(members) * epochs,
+            initial=len(done) * epochs,
+            disable=not verbose,
+            smoothing=0,
+            mininterval=1,
+            bar_format=PROGRESS_FORMAT,
+        ) as bar:
+            finished = (
+                where.run_on_ray(workload, pending, bar.update, resources)
+                if resources
+                else where.run_in_threads(workload, pending, bar.update, workers)
+            )
+            with closing(finished):
+                for number, outcomes in finished:
+                    rows = [
+                        o._replace(record=records[o.record["member"]] | o.record) for o in outcomes
+                    ]
+                    folder.write_stack(number, rows)
+        result = SweepResult(folder)
+    _tell_of_failures(result)
+    return result
+
+
+def _tell_of_failures(result: SweepResult) -> None:
+    errors = result.table["error"][result.table["error"] != ""]
+    if errors.empty:
+        return
+    first = f"Member {errors.index[0]} ended with: {errors.iloc[0]}"
+    if len(errors) == len(result.table):
+        raise FunckError(f"Every member of the sweep failed. {first}")
+    notify(
+        f"{len(errors)} of {len(result.table)} members failed. The table's 'error' column has each "
+        f"cause, and resuming the sweep tries them again. {first}"
+    )
 
 
 def _fingerprint(workload: Workload, described: dict[str, Any]) -> str:

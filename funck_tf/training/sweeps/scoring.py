@@ -13,7 +13,8 @@ from funck_tf.data.table import Table
 from funck_tf.errors import check_choice
 from funck_tf.evaluation import metrics
 from funck_tf.evaluation.fidelity import choose_fidelity_column
-from funck_tf.evaluation.probe_models import PROTOCOLS, Probe, Protocol
+from funck_tf.evaluation.probe_models import PROTOCOLS, REGRESSION_PROBES, Probe, Protocol
+from funck_tf.evaluation.probes import fold_medians, regress
 from funck_tf.evaluation.scorecard import Rows, score_representation
 from funck_tf.layers.preprocessing import feature_matrix, feature_slices
 from funck_tf.models import InvariantModel
@@ -72,11 +73,9 @@ class Scorer:
         return Rows(x, y, self.schema.sensitive.observed_groups(self.table)[0], x)
 
     def _probe(self, z: np.ndarray) -> Figures:
-        column = self.fidelity_column
         figures = score_representation(
             self._rows._replace(z=z),
             probes=self.probes,
-            fidelity_feature=feature_slices(self.schema)[column].start if column else None,
             aggregate="median" if self.protocol == "paper" else "pooled",
             protocol=self.protocol,
         )
@@ -86,7 +85,22 @@ class Scorer:
             "leakage": max(figures[f"{probe}_s_auc"] for probe in self.probes),
             "fidelity": figures["linear_x_r2"],
         }
-        return headline | figures
+        return headline | figures | self._column_errors(z)
+
+    def _column_errors(self, z: np.ndarray) -> Figures:
+        """On the rows that have the fidelity column: in x, a missing cell is filled in."""
+        if (name := self.fidelity_column) is None:
+            return {}
+        (column,) = (feature for feature in self.schema.features if feature.name == name)
+        known = ~np.isnan(column.read(self.table))
+        values = self._rows.z[known, feature_slices(self.schema)[name].start]
+        figures = {}
+        for probe in (probe for probe in self.probes if probe in REGRESSION_PROBES):
+            rebuilt = regress(probe, z[known], values, protocol=self.protocol)
+            is_paper = self.protocol == "paper"
+            found = fold_medians(rebuilt.per_fold()) if is_paper else rebuilt.pooled()
+            figures[f"{probe}_x_mae"] = found["mae"]
+        return figures
 
     def _interventions(self, model: InvariantModel, z: np.ndarray, y: np.ndarray) -> Figures:
         groups = self._rows.s

@@ -6,7 +6,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from funck_tf.errors import FunckError
+from funck_tf.outputs import NoRoomError
+from funck_tf.training.sweeps.cluster import connected_ray
 from funck_tf.training.sweeps.folder import Outcome
 from funck_tf.training.sweeps.job import Workload
 from funck_tf.training.sweeps.members import Member
@@ -25,49 +26,35 @@ def run_in_threads(
     return side_by_side(jobs, on_epochs, workers)
 
 
-def run_on_ray(workload: Workload, stacks: Stacks, on_epochs: OnProgress) -> Finished:
-    """A task a stack. Ray runs a stack again elsewhere if its worker dies."""
+def run_on_ray(
+    workload: Workload, stacks: Stacks, on_epochs: OnProgress, resources: Mapping[str, Any]
+) -> Finished:
+    """A task a stack. Ray runs it again if its worker dies, and at last each member runs alone."""
     ray = connected_ray()
-    task = ray.remote(num_cpus=1, max_retries=RAY_RETRIES)(_run_stack)
+    lost = ray.exceptions
+    failures = lost.RayTaskError, lost.WorkerCrashedError, lost.OutOfMemoryError, lost.NodeDiedError
+    task = ray.remote(max_retries=RAY_RETRIES, **resources)(_run_stack)
     shared = ray.put(workload)
-    numbers = {task.remote(shared, stack): k for k, stack in stacks.items()}
+    running = {task.remote(shared, stack): (k, stack) for k, stack in stacks.items()}
     try:
-        while numbers:
-            (ready,), _ = ray.wait(list(numbers))
-            number = numbers.pop(ready)
-            on_epochs(len(stacks[number]) * workload.epochs)
-            yield number, ray.get(ready)
+        while running:
+            (ready,), _ = ray.wait(list(running))
+            number, stack = running.pop(ready)
+            try:
+                outcomes = ray.get(ready)
+            except failures as error:
+                cause = getattr(error, "cause", None) or error
+                if isinstance(cause, NoRoomError):
+                    raise cause from None
+                if len(stack) > 1:
+                    running |= {task.remote(shared, [m]): (number, [m]) for m in stack}
+                    continue
+                outcomes = [Outcome.failed(stack[0].number, cause)]
+            on_epochs(len(stack) * workload.epochs)
+            yield number, outcomes
     finally:
-        for pending in numbers:
+        for pending in running:
             ray.cancel(pending)
-
-
-def connected_ray() -> Any:
-    """The `ray` module. Starting or joining a cluster is left to the user, who knows where."""
-    ray = _import_ray()
-    if not ray.is_initialized():
-        raise FunckError("Ray is not connected. Call ray.init(address=...) before the sweep.")
-    return ray
-
-
-def join_ray(address: str) -> None:
-    """Connect to a running cluster. It never starts one with Ray's own defaults."""
-    if address == "local":
-        raise FunckError("--ray joins a running cluster. Leave it out to use this machine.")
-    try:
-        _import_ray().init(address=address, log_to_driver=False, logging_level="error")
-    except ConnectionError as error:
-        raise FunckError(
-            f"No Ray cluster answers at {address!r}. Start one with `ray start`."
-        ) from error
-
-
-def _import_ray() -> Any:
-    try:
-        import ray
-    except ImportError as error:
-        raise FunckError("A sweep on Ray needs the extra: pip install 'funck-tf[ray]'") from error
-    return ray
 
 
 def _run_stack(workload: Workload, stack: Sequence[Member]) -> list[Outcome]:
