@@ -1,6 +1,7 @@
 """What the REST and gRPC clients share: from a DataFrame to requests, and back."""
 
 import abc
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -15,6 +16,10 @@ class ServingError(RuntimeError):
     """The rows don't fit the model, or the server refused them or didn't answer."""
 
 
+class UnknownValueWarning(UserWarning):
+    """The model couldn't place some values. The export's manifest.json has the exact spellings."""
+
+
 class Input(NamedTuple):
     dtype: str
     width: int
@@ -26,6 +31,8 @@ class Metadata(NamedTuple):
 
 
 DTYPES = {"DT_STRING": "string", "DT_FLOAT": "float32", "DT_DOUBLE": "float64"}
+# The twins that also name unknown values. Older exports have none.
+CHECKED = {"serving_default": "encode_checked", "predict_proba": "predict_proba_checked"}
 
 
 class Client(abc.ABC):
@@ -35,6 +42,7 @@ class Client(abc.ABC):
         address: where the server listens.
         model: the model's name in the server's config.
         version: the version to use. Without it, each call uses the latest for all of its rows.
+        label: in place of `version`, a label in the server's config, such as "stable".
         batch_size: the most rows in a request, at most the server's `max_batch_size`.
         timeout: seconds to wait for each request.
     """
@@ -45,6 +53,7 @@ class Client(abc.ABC):
         *,
         model: str = "encoder",
         version: int | None = None,
+        label: str | None = None,
         batch_size: int = 1024,
         timeout: float = 10.0,
     ) -> None:
@@ -52,7 +61,9 @@ class Client(abc.ABC):
             raise ValueError(
                 f"batch_size and timeout must be above 0, got {batch_size}, {timeout}."
             )
-        self.address, self.model, self.version = address, model, version
+        if version is not None and label is not None:
+            raise ValueError("Give a version or a label, but not both.")
+        self.address, self.model, self.version, self.label = address, model, version, label
         self.batch_size, self.timeout = batch_size, timeout
         self._metadata: Metadata | None = None
 
@@ -64,9 +75,7 @@ class Client(abc.ABC):
     def predict_proba(self, data: Data) -> pd.DataFrame:
         """A column of probabilities for each class."""
         outputs, version = self._run("predict_proba", data)
-        classes = [
-            name.decode() if isinstance(name, bytes) else name for name in outputs["classes"][0]
-        ]
+        classes = list(map(_decoded, outputs["classes"][0]))
         return _frame(outputs["scores"], data, version).set_axis(classes, axis=1)
 
     @abc.abstractmethod
@@ -90,6 +99,8 @@ class Client(abc.ABC):
         version, signatures = self._metadata
         if signature not in signatures:
             raise ServingError(f"Version {version} of {self.model!r} doesn't serve {signature}.")
+        if CHECKED[signature] in signatures:
+            signature = CHECKED[signature]
         if absent := [name for name in signatures[signature] if name not in data]:
             raise ServingError(f"The data lacks columns that {self.model!r} reads: {absent}.")
         lengths = {_length(data[name]) for name in signatures[signature]}
@@ -100,7 +111,9 @@ class Client(abc.ABC):
         for start in range(0, lengths.pop(), self.batch_size):
             batch = {name: cells[start : start + self.batch_size] for name, cells in inputs.items()}
             answers.append(self._predict(version, signature, batch))
-        return {name: np.concatenate([a[name] for a in answers]) for name in answers[0]}, version
+        outputs = {name: np.concatenate([a[name] for a in answers]) for name in answers[0]}
+        _warn_of_unknown(outputs.get("unknown", ()), data)
+        return outputs, version
 
     def _timed_out(self) -> ServingError:
         return ServingError(
@@ -117,6 +130,22 @@ class Client(abc.ABC):
         return ServingError(f"{self.address} refused a request for {self.model!r}: {reason}")
 
 
+def _decoded(text: str | bytes) -> str:
+    return text.decode() if isinstance(text, bytes) else str(text)
+
+
+def _warn_of_unknown(unknown: Any, data: Data) -> None:
+    if rows := [row for row, names in enumerate(unknown) if names]:
+        index = data.index[rows[0]] if isinstance(data, pd.DataFrame) else rows[0]
+        warnings.warn(
+            f"The model doesn't know a value in {len(rows):,} of {len(unknown):,} rows, first at "
+            f"index {index} in {_decoded(unknown[rows[0]])}. Such a value counts as missing or as "
+            "rare. The export's manifest.json has the exact spellings.",
+            UnknownValueWarning,
+            stacklevel=4,
+        )
+
+
 def _length(cells: Any) -> int:
     return cells.shape[0] if hasattr(cells, "shape") else len(cells)
 
@@ -125,7 +154,10 @@ def _tensor(name: str, cells: Any, spec: Input) -> np.ndarray:
     """The server takes no null: a missing number is NaN, and a missing category is empty."""
     if spec.dtype == "string":
         column = pd.Series(cells)
-        text = column.astype(str).where(column.notna(), "")
+        text = column.astype(str)
+        if column.dtype.kind == "M":  # as the model reads a moment
+            text = column.dt.as_unit("ms").map(str).astype(str).str.removesuffix(" 00:00:00")
+        text = text.where(column.notna(), "")
         return text.str.normalize("NFC").to_numpy(object)
     try:
         numbers = _column(pd.Series(cells)) if spec.width == 1 else _block(cells, spec.width)

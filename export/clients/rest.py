@@ -42,7 +42,9 @@ class RestClient(Client):
     def _url(self, version: int | None) -> str:
         root = self.address if "://" in self.address else f"http://{self.address}"
         url = f"{root.rstrip('/')}/v1/models/{quote(self.model, safe='')}"
-        return url if version is None else f"{url}/versions/{version}"
+        if version is not None:
+            return f"{url}/versions/{version}"
+        return url if self.label is None else f"{url}/labels/{quote(self.label, safe='')}"
 
     def _request(self, method: str, url: str, body: str | None = None) -> dict[str, Any]:
         try:

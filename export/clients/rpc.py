@@ -49,6 +49,8 @@ class GrpcClient(Client):
         request.model_spec.name = self.model
         if version is not None:
             request.model_spec.version.value = version
+        elif self.label is not None:
+            request.model_spec.version_label = self.label
         try:
             return method(request, timeout=self.timeout)
         except grpc.RpcError as error:

@@ -14,7 +14,6 @@ from tfx.components.trainer.fn_args_utils import FnArgs
 from tfx.utils import io_utils
 
 import funck_tf as funck
-from funck_tf.data.columns import Numeric
 from funck_tf.models import method_class
 from funck_tf.options import MAX_EPOCHS
 
@@ -64,12 +63,6 @@ def read_examples(patterns: Sequence[str]) -> pd.DataFrame:
 
 def check_evaluator_can_read(schema: funck.Schema) -> None:
     """The Evaluator gives ExampleGen's records to the export as they are."""
-    for column in schema.features:
-        if isinstance(column, Numeric) and column.kind == "date":
-            raise funck.FunckError(
-                f"{column.name!r} holds dates as text, and the export reads numbers. Write them "
-                "as days since 1970, or ignore the column."
-            )
     classes = list(schema.target.classes) if schema.target else []
     if not all(isinstance(c, str) for c in classes) and classes != list(range(len(classes))):
         raise funck.FunckError(

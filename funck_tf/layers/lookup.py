@@ -7,35 +7,69 @@ import tensorflow as tf
 
 from funck_tf.data.matching import UNKNOWN, truth_aliases
 from funck_tf.data.sensitive import Sensitive
-from funck_tf.data.spelling import WHOLE_NUMBER, category_key
+from funck_tf.data.spelling import _PRINTED_MISSING, category_key
+from funck_tf.layers import folding
+
+# What the table gives for a key that it lacks.
+_UNLISTED = UNKNOWN - 1
 
 
 class CategoryLookup:
-    """Looks several columns up at once, in one table whose keys start with the column's number."""
+    """Looks several columns up at once, in one table, and matches text as `matching.match` does.
+
+    A key starts with its column's number, then "=" for a cell as it is written, ":" for its
+    `category_key` or "~" for its `folded_key`.
+    """
 
     def __init__(
         self, vocabularies: Sequence[Sequence[str]], has_other: Sequence[bool] = ()
     ) -> None:
-        self._prefixes = [f"{column}:" for column in range(len(vocabularies))]
-        codes = dict.fromkeys(self._prefixes, UNKNOWN)  # an empty cell
-        for prefix, vocabulary in zip(self._prefixes, vocabularies, strict=True):
-            codes |= {prefix + word: code for word, code in truth_aliases(vocabulary).items()}
-            codes |= {prefix + category_key(text): code for code, text in enumerate(vocabulary)}
+        self._prefixes = {m: [f"{c}{m}" for c in range(len(vocabularies))] for m in "=:~"}
+        self._letters: frozenset[str] = frozenset()
+        codes: dict[str, int] = {}
+        for column, vocabulary in enumerate(vocabularies):
+            exact = {category_key(text): code for code, text in enumerate(vocabulary)}
+            written = {text: exact[category_key(text)] for text in vocabulary}
+            written |= dict.fromkeys(["", *_PRINTED_MISSING], UNKNOWN)
+            folded = truth_aliases(vocabulary)
+            folded |= {folding.folded_key(text): code for code, text in enumerate(vocabulary)}
+            self._letters = self._letters.union(*folded)
+            for mark, own in (("=", written), (":", exact), ("~", folded)):
+                codes |= {f"{column}{mark}{key}": code for key, code in own.items()}
         self._unlisted = np.full(len(vocabularies), UNKNOWN, np.int32)
         for column in np.flatnonzero(has_other).tolist():
             self._unlisted[column] = len(vocabularies[column])
-        self.table = _table(codes, default=UNKNOWN - 1)
+        self.table = _table(codes, default=_UNLISTED)
 
     def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
         """Codes of shape (rows, columns)."""
+        codes = self._find(columns)
+        return tf.where(codes == _UNLISTED, self._unlisted, codes)
+
+    def is_unlisted(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
+        """For each cell, whether it is neither missing nor a listed category."""
+        return self._find(columns) == _UNLISTED
+
+    def _find(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
         text = tf.stack([as_text(column) for column in columns], axis=1)
-        # Unicode lower-casing is the slowest step in serving, so each spelling goes through once.
-        spellings, positions = tf.unique(tf.reshape(text, [-1]))
-        spellings = tf.strings.lower(tf.strings.strip(spellings), encoding="utf-8")
-        spellings = tf.strings.regex_replace(spellings, WHOLE_NUMBER, r"\1")
-        keys = tf.gather(spellings, tf.reshape(positions, [-1, len(columns)]))
-        codes = self.table.lookup(tf.constant(self._prefixes) + keys)
-        return tf.where(codes < UNKNOWN, self._unlisted, codes)
+        codes = self.table.lookup(tf.constant(self._prefixes["="]) + text)
+        # Respelling costs many times more than the lookup, and most requests need none.
+        is_odd = codes == _UNLISTED
+        return tf.cond(
+            tf.reduce_any(is_odd), lambda: self._respelt(text, codes, is_odd), lambda: codes
+        )
+
+    def _respelt(self, text: tf.Tensor, codes: tf.Tensor, is_odd: tf.Tensor) -> tf.Tensor:
+        cells = tf.where(is_odd)
+        spellings, positions = tf.unique(tf.gather_nd(text, cells))
+        bare = folding.stripped(spellings)
+        keys = [bare, folding.category_keys(bare), folding.folded_keys(bare, self._letters)]
+        prefixes = tf.gather(list(self._prefixes.values()), cells[:, 1], axis=1)
+        found = self.table.lookup(prefixes + tf.gather(tf.stack(keys), positions, axis=1))
+        *closer, best = tf.unstack(found, len(keys))
+        for own in reversed(closer):
+            best = tf.where(own == _UNLISTED, best, own)
+        return tf.tensor_scatter_nd_update(codes, cells, best)
 
 
 class GroupLookup:
@@ -53,13 +87,17 @@ class GroupLookup:
         self.table = _table({key: code for code, key in enumerate(keys)}, default=UNKNOWN)
 
     def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
-        codes = self.categories(
-            [
-                _interval(cells, column.cuts) if column.cuts else cells
-                for column, cells in zip(self._columns, columns, strict=True)
-            ]
-        )
+        codes = self.categories(self._named(columns))
         return self.table.lookup(tf.strings.reduce_join(tf.strings.as_string(codes), 1, False, " "))
+
+    def is_unlisted(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
+        return self.categories.is_unlisted(self._named(columns))
+
+    def _named(self, columns: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return [
+            _interval(cells, column.cuts) if column.cuts else cells
+            for column, cells in zip(self._columns, columns, strict=True)
+        ]
 
 
 def as_text(cells: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,6 @@
 """Raw columns to numbers. Training, `encode` and the SavedModel all run this one layer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -83,6 +83,19 @@ class Preprocessing(keras.layers.Layer):
     def groups(self, raw: RawColumns) -> tf.Tensor:
         """Each row's group code."""
         return self._groups([raw[name] for name in self.schema.sensitive.names])
+
+    def unlisted(self, raw: RawColumns, *, with_sensitive: bool) -> dict[str, tf.Tensor]:
+        """For each column of categories, which cells are neither missing nor listed."""
+        lookups: list[tuple[Any, Sequence[str]]] = [
+            (self._categories, [column.name for column in self.layout.categorical]),
+            (self._groups, self.schema.sensitive.names if with_sensitive else []),
+        ]
+        found: dict[str, tf.Tensor] = {}
+        for lookup, names in lookups:
+            if names:
+                cells = lookup.is_unlisted([raw[name] for name in names])
+                found |= zip(names, tf.unstack(cells, len(names), axis=1), strict=True)
+        return found
 
     def condition(self, groups: Any, intervention: str = "observed") -> tf.Tensor:
         """s as a network reads it."""

@@ -5,13 +5,14 @@ API turns the JSON `1` into an int64 and `1.5` into a float, and TFX's ExampleGe
 coded 1, 2, 3 as an int64. So the protos are decoded here, and any of the three types will do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from funck_tf.layers.lookup import as_text
 from funck_tf.serving.request import Feeds, Input
+from funck_tf.serving.spelling import read_numbers
 
 _LISTS = {
     "bytes_list": ("BytesList", tf.string),
@@ -23,24 +24,29 @@ _LISTS = {
 class ExampleParser:
     """A feature that is absent or empty is a missing cell. Other features are ignored."""
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
+    def __init__(self, inputs: Sequence[Input], dates: Collection[str] = ()) -> None:
         self._inputs = inputs
+        # Inputs of one kind and width are decoded together.
+        self._alike: dict[tuple[str, int, bool], dict[str, int]] = {}
+        for position, spec in enumerate(inputs):
+            kind = spec.dtype, spec.width, spec.name in dates
+            self._alike.setdefault(kind, {})[spec.name] = position
         names = [spec.name for spec in inputs]
         positions = tf.lookup.KeyValueTensorInitializer(names, tf.range(len(names)))
         self.table = tf.lookup.StaticHashTable(positions, -1)
 
-    def __call__(self, serialized: tf.Tensor) -> dict[str, tf.Tensor]:
+    def __call__(self, serialized: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        """The columns, and for each row and input whether it held text that can't be read."""
         features = self._features(serialized)
-        # Inputs of one type and width are decoded together.
-        alike: dict[tuple[str, int], dict[str, int]] = {}
-        for position, spec in enumerate(self._inputs):
-            alike.setdefault((spec.dtype, spec.width), {})[spec.name] = position
         raw: dict[str, tf.Tensor] = {}
-        for (dtype, width), positions in alike.items():
-            cells = _cells(tf.gather(features, list(positions.values()), axis=1), dtype, width)
-            columns = tf.unstack(cells[:, :, 0] if width == 1 else cells, len(positions), axis=1)
+        unread = []
+        for kind, positions in self._alike.items():
+            cells, is_bad = _cells(tf.gather(features, list(positions.values()), axis=1), *kind)
+            columns = tf.unstack(cells[:, :, 0] if kind[1] == 1 else cells, len(positions), axis=1)
             raw |= dict(zip(positions, columns, strict=True))
-        return raw
+            unread.append(is_bad)
+        order = np.argsort([p for positions in self._alike.values() for p in positions.values()])
+        return raw, tf.gather(tf.concat(unread, axis=1), order, axis=1)
 
     def _features(self, serialized: tf.Tensor) -> tf.Tensor:
         """The serialized Feature of each row and input, or "" where there is none."""
@@ -78,10 +84,11 @@ def _first_fields(messages: tf.Tensor) -> tf.Tensor:
     return tf.io.decode_proto(messages, "tensorflow.BytesList", ["value"], [tf.string])[1][0]
 
 
-def _cells(features: tf.Tensor, dtype: str, width: int) -> tf.Tensor:
+def _cells(features: tf.Tensor, dtype: str, width: int, dates: bool) -> tuple[tf.Tensor, tf.Tensor]:
     """Serialized Features of shape (rows, inputs) to values of shape (rows, inputs, width)."""
     _, lists = tf.io.decode_proto(features, "tensorflow.Feature", list(_LISTS), [tf.string] * 3)
     cells = tf.constant("" if dtype == "string" else np.nan, dtype)
+    is_bad = tf.zeros(tf.shape(features), tf.bool)
     for serialized, (message, stored_type) in zip(lists, _LISTS.values(), strict=True):
         sizes, (values,) = tf.io.decode_proto(
             serialized[:, :, 0], f"tensorflow.{message}", ["value"], [stored_type]
@@ -93,15 +100,12 @@ def _cells(features: tf.Tensor, dtype: str, width: int) -> tf.Tensor:
                 tf.reduce_max(sizes),
             ],
         )
+        if dtype == "string":
+            values = tf.reshape(as_text(values), tf.shape(values))
+        elif stored_type == tf.string:
+            values, unread = read_numbers(values, dates=dates)
+            is_bad = tf.reduce_any(unread, axis=2)
         # A list that no row uses is one value wide, and broadcasts.
-        cells = tf.where(sizes == width, _convert(values, dtype), cells)
+        cells = tf.where(sizes == width, tf.cast(values, dtype), cells)
     shape = tf.concat([tf.shape(features), [width]], axis=0)
-    return tf.broadcast_to(cells, shape)
-
-
-def _convert(values: tf.Tensor, dtype: str) -> tf.Tensor:
-    if dtype == "string":
-        return tf.reshape(as_text(values), tf.shape(values))
-    if values.dtype == tf.string:
-        return tf.strings.to_number(tf.where(values == "", "nan", values), tf.as_dtype(dtype))
-    return tf.cast(values, dtype)
+    return tf.broadcast_to(cells, shape), is_bad

@@ -15,11 +15,12 @@ from funck_tf.serving import blessing, succession, versions
 from funck_tf.serving.card import write_card
 from funck_tf.serving.manifest import REPORT_FILE, SCHEMA_FILE, Manifest
 from funck_tf.serving.profile import Profile
-from funck_tf.serving.request import read_feeds, served_inputs
+from funck_tf.serving.request import served_inputs
 from funck_tf.serving.saved_model import write_saved_model
-from funck_tf.serving.signatures import ServedEncoder
+from funck_tf.serving.signatures import CHECKED, ServedEncoder
+from funck_tf.serving.spelling import exact_spellings
 from funck_tf.serving.validation import validate
-from funck_tf.serving.warmup import made_up_rows, write_warmup
+from funck_tf.serving.warmup import write_warmup
 
 
 def export_saved_model(
@@ -115,13 +116,14 @@ def write_version(
     encoder = ServedEncoder(model, inputs, id_column=id_column, key=key)
     signatures = encoder.signatures(posterior=posterior)
     write_saved_model(folder, signatures, encoder.resources)
-    rows = made_up_rows(model.schema, inputs)
-    write_warmup(folder, signatures, read_feeds(model.schema, inputs, rows))
+    write_warmup(folder, signatures, model.schema, inputs)
     model.schema.save(folder / SCHEMA_FILE)
     manifest = Manifest(
         model=model.describe(),
-        signatures=tuple(signatures),
+        signatures=tuple(name for name in signatures if name not in CHECKED.values()),
+        checked={name: twin for name, twin in CHECKED.items() if twin in signatures},
         inputs=inputs,
+        spellings=exact_spellings(model.schema, inputs),
         id_column=id_column,
         latent_space=model.latent_space(),
     )

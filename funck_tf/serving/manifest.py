@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from funck_tf.errors import FunckError
 from funck_tf.formats import refuse_newer
 from funck_tf.serving.request import Input
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 EXTRAS = Path("assets.extra")
 MANIFEST_FILE = EXTRAS / "manifest.json"
@@ -29,6 +29,13 @@ class Manifest:
     inputs: tuple[Input, ...]
     id_column: str | None
     latent_space: str
+    # Since format 2: each signature's twin that names unknown values, and how to spell each input.
+    checked: dict[str, str] = field(default_factory=dict)
+    spellings: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+
+    @property
+    def all_signatures(self) -> tuple[str, ...]:
+        return (*self.signatures, *self.checked.values())
 
     def save(self, version: Path) -> None:
         write_json(version / MANIFEST_FILE, asdict(self), FORMAT_VERSION)

@@ -1,12 +1,13 @@
 """The tensors that a request carries, and how a table becomes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from funck_tf.data.columns import Categorical, Numeric
+from funck_tf.data.parsing.dates import from_days
 from funck_tf.data.schema import Schema
 from funck_tf.data.sensitive import SensitiveColumn
 from funck_tf.data.spelling import to_text
@@ -52,6 +53,22 @@ def served_inputs(model: "InvariantModel", id_column: str | None) -> tuple[Input
     return (*inputs, Input(id_column, "string"))
 
 
+def categories_of(schema: Schema, inputs: Sequence[Input]) -> dict[str, tuple[str, ...]]:
+    texts = {spec.name for spec in inputs if spec.dtype == "string"}
+    columns = columns_by_name(schema).values()
+    return {c.name: c.categories for c in columns if c.name in texts and not isinstance(c, Numeric)}
+
+
+def dates_of(schema: Schema, inputs: Sequence[Input]) -> list[str]:
+    dates = {c.name for c in schema.features if isinstance(c, Numeric) and c.kind == "date"}
+    return [spec.name for spec in inputs if spec.name in dates and spec.width == 1]
+
+
+def with_dates_as_text(schema: Schema, inputs: Sequence[Input]) -> list[Input]:
+    dates = dates_of(schema, inputs)
+    return [replace(spec, dtype="string") if spec.name in dates else spec for spec in inputs]
+
+
 def read_feeds(schema: Schema, inputs: Sequence[Input], table: Table) -> Feeds:
     """The rows of `table` as a request."""
     columns = columns_by_name(schema)
@@ -59,6 +76,8 @@ def read_feeds(schema: Schema, inputs: Sequence[Input], table: Table) -> Feeds:
     for spec in inputs:
         column = columns.get(spec.name)
         cells = column.read(table) if column else to_text(table.series(spec.name))
+        if isinstance(column, Numeric) and spec.dtype == "string":
+            cells = np.datetime_as_string(from_days(cells), timezone="UTC").astype(object)
         feeds[spec.name] = cells if spec.dtype == "string" else cells.astype(spec.dtype)
     return feeds
 

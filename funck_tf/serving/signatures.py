@@ -10,17 +10,26 @@ from funck_tf.data.matching import UNKNOWN
 from funck_tf.models.base import InvariantModel, Reader
 from funck_tf.models.keying import keyed_draw
 from funck_tf.serving.examples import ExampleParser
-from funck_tf.serving.request import Input
+from funck_tf.serving.request import Input, categories_of, dates_of, with_dates_as_text
+from funck_tf.serving.spelling import Numerals, read_numbers
 
 DEFAULT = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 CLASSIFY = "classify"
+# Each of these has a twin that also names a row's unknown values. Were that a further output of
+# its own, REST clients would break: the server leaves out the name of a lone output.
+CHECKED = {
+    DEFAULT: "encode_checked",
+    "encode_examples": "encode_examples_checked",
+    "predict_proba": "predict_proba_checked",
+}
 
 Tensors = Mapping[str, tf.Tensor]
+Function = Callable[[Tensors], Tensors]
 
 
 class Signature(NamedTuple):
     inputs: Sequence[Input]
-    function: Callable[[Tensors], Tensors]
+    function: Function
     takes_examples: bool = False
 
 
@@ -37,37 +46,92 @@ class ServedEncoder:
     ) -> None:
         self._model, self._inputs = model, inputs
         self._id_column, self._key = id_column, key
-        self._parser = ExampleParser(inputs)
+        self._dates = dates_of(model.schema, inputs)
+        self._parser = ExampleParser(inputs, self._dates)
+        self._numerals = Numerals(categories_of(model.schema, inputs))
         # Traced once, and shared by the signatures.
         self._posterior = tf.function(self._mean_and_stddev, autograph=False)
-        self._parse = tf.function(lambda rows: self._in_order(self._parser(rows)), autograph=False)
+        self._parse = tf.function(self._parsed, autograph=False)
+        self._read_dates = tf.function(partial(read_numbers, dates=True), autograph=False)
+        self._name_unknown = tf.function(self._unknown, autograph=False)
 
     @property
     def resources(self) -> list[object]:
         """The weights and tables that the signatures use, and no others."""
         model = self._model
         networks = [model.encoder, model.predictor] if model.predictor else [model.encoder]
-        return [*networks, *model.preprocessing.lookup_tables, self._parser.table]
+        tables = [self._parser.table, *self._numerals.tables.values()]
+        return [*networks, *model.preprocessing.lookup_tables, *tables]
 
     def signatures(self, *, posterior: bool) -> dict[str, Signature]:
         found = {
-            DEFAULT: Signature(self._inputs, self._encode),
+            DEFAULT: self._from_columns(self._encode),
             "encode_examples": self._from_examples("examples", self._encode),
         }
+        checked = {
+            DEFAULT: self._checking_columns(self._encode),
+            "encode_examples": self._checking_examples("examples", self._encode),
+        }
         if self._model.predictor:
-            found["predict_proba"] = Signature(self._inputs, self._classify)
+            found["predict_proba"] = self._from_columns(self._classify)
+            checked["predict_proba"] = self._checking_columns(self._classify)
             found[CLASSIFY] = self._from_examples(tf.saved_model.CLASSIFY_INPUTS, self._classify)
         for name, read in self._model.readers().items():
-            found[name] = Signature(self._inputs, partial(self._read, read))
+            found[name] = self._from_columns(partial(self._read, read))
         if posterior:
-            found["posterior"] = Signature(self._inputs, self._parameters)
-        return found
+            found["posterior"] = self._from_columns(self._parameters)
+        return found | {CHECKED[name]: signature for name, signature in checked.items()}
 
-    def _from_examples(self, name: str, function: Callable[[Tensors], Tensors]) -> Signature:
+    def _from_columns(self, function: Function) -> Signature:
+        return Signature(self._inputs, lambda raw: function(self._numerals({**raw})))
+
+    def _from_examples(self, name: str, function: Function) -> Signature:
         def parse_first(feeds: Tensors) -> Tensors:
-            return function(self._named(self._parse(feeds[name])))
+            columns, unread = self._parse(feeds[name])
+            names = tf.boolean_mask([spec.name for spec in self._inputs], tf.reduce_any(unread, 0))
+            problem = (
+                "These features hold text that is no number or date. Send 1234.5 or 2024-01-31:"
+            )
+            tf.debugging.Assert(~tf.reduce_any(unread), [problem, names])
+            return function(self._named(columns))
 
         return Signature([Input(name, "string")], parse_first, takes_examples=True)
+
+    def _checking_columns(self, function: Function) -> Signature:
+        def read_first(feeds: Tensors) -> Tensors:
+            raw = self._numerals({**feeds})
+            unread = dict.fromkeys(raw, tf.zeros(tf.shape(self._in_order(raw)[0])[:1], tf.bool))
+            for spec in self._inputs:
+                if spec.name in self._dates:
+                    days, unread[spec.name] = self._read_dates(raw[spec.name])
+                    raw[spec.name] = tf.cast(days, spec.dtype)
+            return self._checked(function, self._in_order(raw), tf.stack(self._in_order(unread), 1))
+
+        return Signature(with_dates_as_text(self._model.schema, self._inputs), read_first)
+
+    def _checking_examples(self, name: str, function: Function) -> Signature:
+        def parse_first(feeds: Tensors) -> Tensors:
+            return self._checked(function, *self._parse(feeds[name]))
+
+        return Signature([Input(name, "string")], parse_first, takes_examples=True)
+
+    def _checked(self, function: Function, columns: list[tf.Tensor], unread: tf.Tensor) -> Tensors:
+        return {**function(self._named(columns)), "unknown": self._name_unknown(columns, unread)}
+
+    def _parsed(self, serialized: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor]:
+        raw, unread = self._parser(serialized)
+        return self._in_order(self._numerals(raw)), unread
+
+    def _unknown(self, columns: Sequence[tf.Tensor], unread: tf.Tensor) -> tf.Tensor:
+        """For each row, the names of the inputs whose value the model can't place, with commas."""
+        model = self._model
+        flags = self._named(tf.unstack(unread, len(columns), axis=1))
+        unlisted = model.preprocessing.unlisted(
+            self._named(columns), with_sensitive=model.encoder_sees_sensitive
+        )
+        is_unknown = tf.stack([f | unlisted.get(name, False) for name, f in flags.items()], axis=1)
+        names = tf.where(is_unknown, [f", {name}" for name in flags], "")
+        return tf.strings.regex_replace(tf.strings.reduce_join(names, axis=1), "^, ", "")
 
     def _parameters(self, raw: Tensors) -> Tensors:
         mean, stddev = self._posterior(self._in_order(raw))

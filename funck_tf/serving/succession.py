@@ -36,7 +36,7 @@ def warn_of_changes(new: Manifest, served: Path) -> None:
         notify(f"The latent space differs from that of version {served.name}. {retrain}")
     if changed := sorted({spec.name for spec in set(new.inputs) ^ set(old.inputs)}):
         notify(f"Inputs differ from version {served.name}'s: {quoted(changed)}. Update clients.")
-    if dropped := [name for name in old.signatures if name not in new.signatures]:
+    if dropped := [name for name in old.all_signatures if name not in new.all_signatures]:
         notify(f"Version {served.name} serves {quoted(dropped)}, and the new version doesn't.")
 
 

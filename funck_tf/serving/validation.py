@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.matching import UNKNOWN, match
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning
 from funck_tf.models.base import InvariantModel
 from funck_tf.outputs import needing_room
 from funck_tf.serving import session
 from funck_tf.serving.manifest import Manifest
+from funck_tf.serving.request import categories_of
 from funck_tf.serving.session import Arrays
 from funck_tf.serving.warmup import ROWS, made_up_rows
 
@@ -76,12 +77,13 @@ def differences(
 ) -> list[str]:
     """How the answers of `session.replay` depart from the model's own."""
     answered = {name.split(".")[0] for name in served}
-    problems = [f"{name} has no warm-up" for name in manifest.signatures if name not in answered]
+    problems = [f"{s} has no warm-up" for s in manifest.all_signatures if s not in answered]
     rows, repeats = made_up_rows(model.schema, manifest.inputs), max(map(len, served.values()))
     # On the CPU, like the replay: a GPU's matrix products can round by more than is let pass.
     with warnings.catch_warnings(), tf.device("CPU:0"):
         warnings.simplefilter("ignore", FunckWarning)  # about the gaps in the made-up rows
         expected = _expected(model, rows, repeats, manifest.id_column, key)
+    expected["unknown"] = _unknown(rows, categories_of(model.schema, manifest.inputs))
     is_fresh = model.release.is_stochastic and key is None
     for name, answers in served.items():
         output, (first, second) = name.split(".")[1], np.array_split(answers, 2)
@@ -113,6 +115,14 @@ def _expected(
         outputs["scores"] = scores.reshape(repeats, len(rows), -1)
         outputs["classes"] = np.tile([c.encode() for c in target.categories], (1, len(rows), 1))
     return outputs
+
+
+def _unknown(rows: Table, categories: dict[str, tuple[str, ...]]) -> np.ndarray:
+    is_new = {
+        n: match(rows.series(n), listed)[0] >= len(listed) for n, listed in categories.items()
+    }
+    names = [", ".join(name for name in is_new if is_new[name][row]) for row in range(len(rows))]
+    return np.array([text.encode() for text in names]).reshape(1, -1, 1)
 
 
 def _alike(served: np.ndarray, expected: np.ndarray) -> bool:

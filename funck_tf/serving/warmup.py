@@ -13,9 +13,16 @@ from funck_tf.data.sensitive import SensitiveColumn
 from funck_tf.data.table import Table
 from funck_tf.layers.preprocessing import original_units
 from funck_tf.serving.examples import to_examples
-from funck_tf.serving.request import Column, Feeds, Input, columns_by_name
+from funck_tf.serving.request import (
+    Column,
+    Feeds,
+    Input,
+    columns_by_name,
+    read_feeds,
+    with_dates_as_text,
+)
 from funck_tf.serving.session import WARMUP_FILE
-from funck_tf.serving.signatures import CLASSIFY, Signature
+from funck_tf.serving.signatures import CHECKED, CLASSIFY, Signature
 
 ROWS = 8
 
@@ -29,14 +36,20 @@ def made_up_rows(schema: Schema, inputs: Sequence[Input]) -> Table:
     )
 
 
-def write_warmup(folder: Path, signatures: Mapping[str, Signature], feeds: Feeds) -> None:
-    """For each signature, a request of one row and a request of all of `feeds`."""
+def write_warmup(
+    folder: Path, signatures: Mapping[str, Signature], schema: Schema, inputs: Sequence[Input]
+) -> None:
+    """For each signature, a request of one made-up row and a request of all of them."""
+    table = made_up_rows(schema, inputs)
+    plain = read_feeds(schema, inputs, table)
+    checked = read_feeds(schema, with_dates_as_text(schema, inputs), table)
     path = folder / WARMUP_FILE
     path.parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(path)) as writer:
         for rows in (1, ROWS):
-            head = {name: cells[:rows] for name, cells in feeds.items()}
             for name, signature in signatures.items():
+                feeds = checked if name in CHECKED.values() else plain
+                head = {column: cells[:rows] for column, cells in feeds.items()}
                 writer.write(_log(name, signature, head).SerializeToString())
 
 

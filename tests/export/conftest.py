@@ -46,10 +46,15 @@ class Double:
 
     def reset(self):
         self.versions, self.requests, self.after_request = [1], [], lambda: None
+        self.labels = {"stable": 1}
         self.answering.set()
 
     def resolve(self, model, version):
         self.answering.wait(timeout=60)
+        if isinstance(version, str):
+            if version not in self.labels:
+                raise RefusalError(f"Unrecognized servable version label: {version}")
+            version = self.labels[version]
         if model != "encoder" or version not in (None, *self.versions):
             wanted = f"Latest({model})" if version is None else f"Specific({model}, {version})"
             raise RefusalError(
@@ -117,11 +122,11 @@ class Rest(BaseHTTPRequestHandler):
         return {"outputs": named if len(named) > 1 else next(iter(named.values()))}
 
     def answer(self, suffix, method):
-        model, version = re.fullmatch(
-            rf"/v1/models/(\w+)(?:/versions/(\d+))?{suffix}", self.path
+        model, version, label = re.fullmatch(
+            rf"/v1/models/(\w+)(?:/versions/(\d+)|/labels/(\w+))?{suffix}", self.path
         ).groups()
         try:
-            status, body = 200, method(model, version and int(version))
+            status, body = 200, method(model, int(version) if version else label)
         except RefusalError as refusal:
             status, body = HTTP_STATUS[refusal.code], {"error": str(refusal)}
         with suppress(ConnectionError):  # the client has timed out
@@ -152,7 +157,7 @@ class Rpc(prediction_service_pb2_grpc.PredictionServiceServicer):
         )
 
     def answer(self, method, spec, context, *arguments):
-        version = spec.version.value if spec.HasField("version") else None
+        version = spec.version.value if spec.HasField("version") else spec.version_label or None
         try:
             return method(spec.name, version, *arguments)
         except RefusalError as refusal:

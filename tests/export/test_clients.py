@@ -3,7 +3,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from clients.client import ServingError
+from clients.client import ServingError, UnknownValueWarning
 from clients.rest import RestClient
 from clients.rpc import GrpcClient
 from scipy import sparse
@@ -47,11 +47,45 @@ def test_one_call_stays_on_one_version_while_another_is_pushed(connect, double, 
     assert [version for version, _ in double.requests] == [1, 1, 2, 2, 1]
 
 
+def test_a_label_is_followed_from_call_to_call_but_not_within_one(connect, double, served):
+    double.versions, rows = [1, 2, 3], served[1].head(4)
+    double.after_request = lambda: double.labels.update(stable=2)
+    with connect(label="stable", batch_size=2) as client:
+        assert [client.encode(rows).attrs["version"] for _ in range(2)] == [1, 2]
+    assert [version for version, _ in double.requests] == [1, 1, 2, 2]
+
+
+@pytest.mark.filterwarnings("error::clients.client.UnknownValueWarning")
+def test_other_spellings_get_the_same_z_and_an_unknown_one_is_told(connect, served):
+    rows, z = served[1].head(20), served[2][:20]
+    respelt = {
+        "job title": rows["job title"].str.upper() + " ",
+        "flag": rows["flag"].map({True: "yes", False: "No"}),
+        "joined": rows["joined"].dt.strftime("%d %B %Y, %I:%M:%S %p"),
+    }
+    with connect() as client:
+        np.testing.assert_allclose(client.encode(rows.assign(**respelt)), z, atol=1e-4)
+        told = f"in 2 of 3 rows, first at index {rows.index[1]} in grade, joined"
+        for call in (client.encode, client.predict_proba):
+            with pytest.warns(UnknownValueWarning, match=told) as notes:
+                call(rows.head(3).assign(grade=[1, 9, 9], joined=["2024-01-02", "1/2/2024", ""]))
+            assert notes[0].filename == __file__
+
+
+def test_an_export_without_checked_signatures_still_answers(connect, double, served, monkeypatch):
+    old = type(double.export.meta_graph)()
+    old.signature_def["serving_default"].CopyFrom(double.export.signatures["serving_default"])
+    monkeypatch.setattr(double.export, "meta_graph", old)
+    with connect() as client:
+        np.testing.assert_allclose(client.encode(served[1].head(5)), served[2][:5], atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("spoil", "options", "cause"),
     [
         (lambda rows: rows.drop(columns="clock"), {}, r"lacks columns .*\['clock'\]"),
-        (lambda rows: rows.assign(joined="2024-01-31"), {}, "'joined' must hold 1 number"),
+        (lambda rows: rows.assign(clock="1,5"), {}, "'clock' must hold 1 number"),
+        (lambda rows: rows, {"label": "canary"}, "version label: canary"),
         (lambda rows: rows.assign(block=0.0), {}, "'block' must hold 3 number"),
         (lambda rows: rows.head(2).assign(id=["a", None]), {}, "1 rows came back as NaN"),
         (lambda rows: rows.head(0), {}, "one length, above 0"),

@@ -51,6 +51,11 @@ def test_the_configs_parse_and_agree_with_the_image_and_the_compose_file():
     assert named == [folder + name for name in copied]
 
     service = yaml.safe_load((EXPORT / "compose.yaml").read_text())["services"]["encoder"]
-    assert [volume["target"] for volume in service["volumes"]] == [model.base_path]
+    assert [volume["target"] for volume in service["volumes"]] == [model.base_path, folder[:-1]]
+    assert service["platform"] == "linux/amd64"
+    # Otherwise the server wouldn't start, or a push would unload the label's version.
+    assert dict(model.version_labels) == {"stable": 1}
+    assert flags["--allow_version_labels_for_unavailable_models"] == "true"
+    assert model.model_version_policy.HasField("all")
     ports = [flags["--port"], flags["--rest_api_port"]]
     assert service["ports"] == [f"127.0.0.1:{port}:{port}" for port in ports]

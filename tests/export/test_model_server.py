@@ -39,13 +39,14 @@ def client(served):
             "grpc_socket_path": f"{folder}/grpc",
             "rest_api_port": REST_PORT,
             "model_config_file": f"{folder}/models.config",
+            "allow_version_labels_for_unavailable_models": "true",
             "max_num_load_retries": 0,
             "enable_batching": "true",
             "batching_parameters_file": EXPORT / "batching.config",
         }
         server = subprocess.Popen([SERVER, *(f"--{name}={value}" for name, value in flags.items())])
         try:
-            with GrpcClient(f"unix:{folder}/grpc") as client:
+            with GrpcClient(f"unix:{folder}/grpc", label="stable") as client:
                 wait_for(server, client, served[1].head(1))
                 yield client
         finally:
@@ -69,7 +70,7 @@ def test_grpc_gives_the_models_own_z(client, served):
 
 @pytest.mark.skipif(not REST_PORT, reason="FUNCK_TEST_REST_PORT is not set")
 def test_rest_gives_the_models_own_z(client, served):
-    with RestClient(f"127.0.0.1:{REST_PORT}") as rest:
+    with RestClient(f"127.0.0.1:{REST_PORT}", label="stable") as rest:
         np.testing.assert_allclose(rest.encode(served[1]), served[2], atol=1e-4)
 
 

@@ -1,10 +1,14 @@
+import unicodedata
+
 import numpy as np
 import pandas as pd
+import pytest
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import funck_tf as funck
+from funck_tf.data.matching import match
 from funck_tf.data.spelling import category_key
 from funck_tf.layers.distributions import CategoricalColumns, tfd
 from funck_tf.layers.lookup import CategoryLookup
@@ -41,6 +45,42 @@ def test_the_graph_spells_a_category_as_python_does(text):
         [0],
         [0],
     ]
+
+
+RESPELLINGS = [
+    str.upper,
+    str.lower,
+    str.title,
+    "{}.".format,
+    "{}.0".format,
+    "\N{NO-BREAK SPACE}{}\t\0".format,
+    lambda text: text.replace(" ", " \N{IDEOGRAPHIC SPACE}"),
+    lambda text: text.replace("a", "\N{FULLWIDTH LATIN CAPITAL LETTER A}"),
+    *(lambda text, form=form: unicodedata.normalize(form, text) for form in ("NFD", "NFKC")),
+]
+
+
+def codes_in_python(cells, categories):
+    """With one more code for all that is unlisted."""
+    return match(pd.Series(cells, dtype=object), categories)[0].clip(max=len(categories)).tolist()
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.text("aZÉéßİΣ한がｶﬁ²01.- ", min_size=1, max_size=4), min_size=1, max_size=4))
+@example(["New York", "Crème", "Nan", "St.", "1"])
+def test_the_graph_accepts_the_spellings_that_python_does_and_no_others(texts):
+    categories = match(pd.Series(texts, dtype=object), [])[1]
+    cells = [respell(text) for text in texts for respell in RESPELLINGS]
+    cells += ["", " ", "nan", " NaN", "<NA>", "NAN", "other", "."]
+    found = CategoryLookup([categories], [True])([tf.constant(cells)])[:, 0].numpy().tolist()
+    assert found == codes_in_python(cells, categories)
+
+
+@pytest.mark.parametrize("categories", [["No", "Yes"], ["0", "1"], ["False", "True"]])
+def test_any_word_for_true_will_do_where_there_is_only_true_and_false(categories):
+    cells = [" TRUE", "yes.", "1.0", "False", "no", "0", "maybe"]
+    found = CategoryLookup([categories], [True])([tf.constant(cells)])[:, 0].numpy().tolist()
+    assert found == codes_in_python(cells, categories) == [1, 1, 1, 0, 0, 0, 2]
 
 
 def test_categories_may_arrive_as_numbers_and_a_capped_column_has_an_other_slot():

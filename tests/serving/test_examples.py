@@ -25,7 +25,8 @@ def example(**cells):
 
 
 def parse(*rows):
-    parsed = ExampleParser(INPUTS)(tf.constant(rows, tf.string))
+    parsed, unread = ExampleParser(INPUTS)(tf.constant(rows, tf.string))
+    assert not unread.numpy().any()
     return {name: cells.numpy().tolist() for name, cells in parsed.items()}
 
 
@@ -46,6 +47,17 @@ def test_any_feature_type_will_do_in_any_row():
 @pytest.mark.parametrize("row", [b"", example(other=[1]), example(n=[], t=[b""], c=[NAN], w=[])])
 def test_an_absent_or_empty_feature_is_missing(row):
     np.testing.assert_equal(parse(row), {"n": [NAN], "t": [NAN], "c": [b""], "w": [[NAN, NAN]]})
+
+
+def test_text_that_is_no_number_is_marked_in_its_own_cell():
+    rows = [
+        example(n=[b"1,5"], t=[b" N/A"]),
+        example(t=[b"x"], w=[b"1", b"2"]),
+        example(w=[b"1", b"a"]),
+    ]
+    parsed, unread = ExampleParser(INPUTS)(tf.constant(rows))
+    assert unread.numpy().tolist() == [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1]]
+    assert np.isnan([parsed["n"], parsed["t"]]).all()
 
 
 def test_a_context_merges_with_its_example():

@@ -141,11 +141,32 @@ def test_changes_from_a_stored_version_are_told(change, warning):
         succession.warn_of_changes(new, STORED)
 
 
+def test_a_manifest_of_format_2_has_spellings_and_twins_that_format_1_lacks():
+    old, new = Manifest.load(STORED), Manifest.load(STORED.with_name("version_v2"))
+    assert (old.spellings, old.all_signatures) == ({}, old.signatures)
+    assert new.spellings["job"] == {"categories": ["cook", "nurse"]}
+    with pytest.warns(match="serves 'encode_checked', 'encode_examples_checked', and the new"):
+        succession.warn_of_changes(old, STORED.with_name("version_v2"))
+
+
+def test_an_export_that_does_not_fit_gives_one_line_and_leaves_nothing(trained, tmp_path, capsys):
+    resource, base = pytest.importorskip("resource"), tmp_path / "base"
+    trained.save(tmp_path / "model.keras")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        status = main(["export", str(tmp_path / "model.keras"), str(base)])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 2 and not list(base.iterdir())
+    assert f"funck: error: There is no room to write {base} (" in capsys.readouterr().err
+
+
 def test_a_newer_or_foreign_version_is_not_taken_on_trust(tmp_path):
     with pytest.warns(funck.FunckWarning, match="may differ"):
         succession.warn_of_changes(Manifest.load(STORED), tmp_path)
     (tmp_path / "assets.extra").mkdir()
-    (tmp_path / "assets.extra" / "manifest.json").write_text('{"format_version": 2}')
+    (tmp_path / "assets.extra" / "manifest.json").write_text('{"format_version": 3}')
     with pytest.raises(funck.FunckError, match="newer funck-tf"):
         Manifest.load(tmp_path)
 

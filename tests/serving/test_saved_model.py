@@ -66,10 +66,13 @@ def test_a_fresh_process_answers_as_the_model_does(written, replayed, name):
     model, folder, key = written[name]
     assert validation.differences(replayed[name], model, Manifest.load(folder), key=key) == []
     expected = {"serving_default.z", "encode_examples.z"}
+    expected |= {
+        f"{s}_checked.{o}" for s in ("encode", "encode_examples") for o in ("z", "unknown")
+    }
     if name != "cpf":
-        expected |= {
-            f"{s}.{o}" for s in ("predict_proba", "classify") for o in ("classes", "scores")
-        }
+        predicting = ("predict_proba", "predict_proba_checked", "classify")
+        expected |= {f"{s}.{o}" for s in predicting for o in ("classes", "scores")}
+        expected |= {"predict_proba_checked.unknown"}
     if name == "keyed":
         expected |= {"posterior.mean", "posterior.stddev"}
     assert set(replayed[name]) == expected
@@ -159,6 +162,59 @@ def test_missing_unseen_and_respelt_cells_behave_as_in_python(keyed, awkward):
     posterior = model.posterior({name: c[:4] for name, c in awkward[0].items()} | cells)
     np.testing.assert_allclose(served["mean"], posterior.mean(), atol=1e-4)
     np.testing.assert_allclose(served["stddev"], posterior.stddev(), rtol=1e-4)
+
+
+def serialized(feeds):
+    return [example.SerializeToString() for example in to_examples(feeds)]
+
+
+def test_what_encode_accepts_gets_its_z_and_anything_else_is_named(keyed, awkward, written):
+    model, export, feeds = keyed
+    texts = {
+        "a-b": [" CRE\N{COMBINING GRAVE ACCENT}ME.", "7", "nan", "crême"],
+        "<i>sex</i>": ["\N{FULLWIDTH LATIN CAPITAL LETTER F}", "M ", "", "x"],
+        "日付": ["31/1/2024", "Feb 29, 2024 1:30 PM", "n/a", "2/1/2024"],
+    }
+    in_python = {"a-b": [texts["a-b"][0], "007", None, None], "日付": [*texts["日付"][:3], None]}
+    rows = {name: cells[:4] for name, cells in awkward[0].items()} | texts | in_python
+    z = model.encode(rows, id_column="id", key=KEY)
+    request = {n: c[:4] for n, c in feeds.items()} | {
+        n: np.array(c, object) for n, c in texts.items()
+    }
+    for answer in (
+        export.run("encode_checked", request),
+        export.run("encode_examples_checked", {"examples": serialized(request)}),
+    ):
+        np.testing.assert_allclose(answer["z"], z, atol=1e-4)
+        assert answer["unknown"].tolist() == [b"", b"", b"", "a-b, 日付, <i>sex</i>".encode()]
+    readable = export.run("encode_examples", {"examples": serialized(request)[:3]})
+    np.testing.assert_allclose(readable["z"], z[:3], atol=1e-4)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="no number or date"):
+        export.run("encode_examples", {"examples": serialized(request)})
+    spellings = Manifest.load(written["keyed"][1]).spellings
+    assert set(spellings) == {"a-b", "a.b", "<i>sex</i>", "日付"}
+    assert sorted(spellings["a-b"]["categories"]) == ["007", "Crème", "x|y"]
+
+
+def test_classify_takes_each_form_of_a_missing_value_that_the_server_lets_through(keyed, awkward):
+    """TF Serving's util/json_tensor.cc makes no feature of an absent key, one of no kind of `[]`,
+    a float of `NaN` and bytes of `""`, whatever the input. It refuses `null` itself."""
+    model, export, feeds = keyed
+    gaps = ["<b>âge</b> $", "a-b", "日付", "`seen` | at"]
+    forms = [None, {}, {"float_list": {"value": [np.nan]}}, {"bytes_list": {"value": [b""]}}]
+    examples = to_examples({name: cells[[0] * len(forms)] for name, cells in feeds.items()})
+    for example, form in zip(examples, forms, strict=True):
+        for name in gaps:
+            del example.features.feature[name]
+            if form is not None:
+                example.features.feature[name].CopyFrom(tf.train.Feature(**form))
+    row = {name: cells[:1] for name, cells in awkward[0].items()} | {name: [None] for name in gaps}
+    expected = model.predict_proba(row, id_column="id", key=KEY)
+    for batch in (examples, *([example] for example in examples)):
+        scores = export.run("classify", {"inputs": [e.SerializeToString() for e in batch]})[
+            "scores"
+        ]
+        np.testing.assert_allclose(scores, expected.repeat(len(batch), 0), atol=1e-5)
 
 
 def test_probabilities_need_no_s(written, synthetic):
