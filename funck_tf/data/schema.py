@@ -78,7 +78,8 @@ class Schema:
         s = infer_sensitive(table, roles, weights, notes)
         ids = []
         if group_by is None:
-            others = [name for name in table.columns if not roles.features.get(name)]
+            named = {*roles.targets, *roles.sensitive, weight}
+            others = [n for n in table.columns if n not in named and not roles.features.get(n)]
             ids = repeated_ids(table, others, s.observed_groups(table)[0], notes)
         kept = {name: kind for name, kind in roles.features.items() if name not in ids}
         features = infer_features(table, kept, notes)

@@ -72,7 +72,9 @@ def fit_regressor(
     """A fitted model with `predict`."""
     can_hold_out = len(z) >= 4 * FEWEST_ROWS_TO_HOLD_OUT
     if probe == "mlp":
-        network = MLPRegressor((64,), alpha=0.01, learning_rate_init=0.005, random_state=seed)
+        network = MLPRegressor(
+            hidden_layer_sizes=(64,), alpha=0.01, learning_rate_init=0.005, random_state=seed
+        )
         network.set_params(max_iter=40, n_iter_no_change=4, early_stopping=can_hold_out)
         rows = resampled(weights, seed)
         return TransformedTargetRegressor(network, transformer=StandardScaler()).fit(

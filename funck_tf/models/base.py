@@ -175,6 +175,11 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         return self.schema.target if "prediction" in self.term_weights else None
 
     @property
+    def row_width(self) -> int:
+        """The most numbers that encoding holds for one row."""
+        return self.preprocessing.layout.input_width
+
+    @property
     def input_names(self) -> list[str]:
         """The columns that the encoder reads."""
         names = [column.name for column in self.schema.features]
@@ -237,7 +242,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     def posterior_of_rows(self, numbers: Any, codes: np.ndarray, groups: Any) -> tfd.Distribution:
         """p(z | x) for the fields of a `Batch`."""
         layer, parts = self.preprocessing, []
-        for own, part in dense_parts(numbers, layer.layout.input_width):
+        for own, part in dense_parts(numbers, self.row_width):
             s = layer.condition(groups[own]) if self.encoder_sees_sensitive else None
             parts.append(self.posterior_of(layer.expand(part, codes[own]), s))
         means, stddevs = zip(*((part.mean(), part.stddev()) for part in parts), strict=True)

@@ -133,7 +133,7 @@ def test_sampling_a_long_table_keeps_a_rare_group_and_says_so():
     sample = read_sample(schema, schema.table(data), max_rows=200, seed=0)
     assert (sample.s == 0).sum() == 20
     assert 200 <= len(sample.s) <= 220
-    assert (sample.task.labels == (data["hired"] == "yes").to_numpy()[sample.positions]).all()
+    assert (sample.labels == (data["hired"] == "yes").to_numpy()[sample.positions]).all()
     assert "of the 5,000 rows" in sample.notes[0]
 
 
@@ -145,7 +145,7 @@ def test_proxies_are_found_in_curves_categories_and_blocks():
         [noise, curve, np.eye(2)[s], rng.normal(size=(600, 2)) + [0, 4] * s[:, None]]
     )
     slices = {"noise": slice(0, 1), "curve": slice(1, 2), "kind": slice(2, 4), "block": slice(4, 6)}
-    found = find_proxies(x, x, slices, s, seed=0).set_index("column")["auc"]
+    found = find_proxies(x, x, slices, s, np.ones(len(s)), seed=0).set_index("column")["auc"]
     assert found["noise"] < 0.58 < 0.95 < found.drop("noise").min()
 
 

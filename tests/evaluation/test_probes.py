@@ -44,7 +44,7 @@ def test_balanced_accuracy_sees_a_rare_group_that_accuracy_misses():
 
 @pytest.mark.parametrize("probe", ["linear", "boosted"])
 def test_a_lone_row_does_not_hide_a_leak(probe):
-    z, _, s, _ = rows(0, leak=4, count=200)
+    z, _, s, _, _ = rows(0, leak=4, count=200)
     s[0] = 2
     assert classify(probe, z, s).pooled()["auc"] > 0.95
 
@@ -65,7 +65,7 @@ def test_figures_follow_the_data(held_out):
 
 
 def test_a_probe_given_training_rows_learns_from_them_alone():
-    z, y, _, _ = rows(0, leak=0)
+    z, y, _, _, _ = rows(0, leak=0)
     assert classify("linear", z, y, train=(z, 1 - y)).pooled()["accuracy"] < 0.03
 
 
@@ -78,7 +78,7 @@ def test_the_median_of_fold_gaps_has_a_higher_floor_than_the_pooled_gap():
 
 
 def test_the_paper_protocol_has_the_papers_forests():
-    z, y, _, x = rows(0, leak=0)
+    z, y, _, x, _ = rows(0, leak=0)
     classifier = fit_classifier("forest", z[:30], y[:30], protocol="paper", seed=0)
     regressor = fit_regressor("forest", z, x[:, 3], protocol="paper", seed=0)
     assert len(classifier.estimators_) == len(regressor.estimators_) == 100
@@ -93,7 +93,7 @@ def test_threads_give_the_same_figures():
 
 
 def test_bad_input_names_its_cause():
-    z, _, s, _ = rows(0, leak=0)
+    z, _, s, _, _ = rows(0, leak=0)
     with pytest.raises(FunckError, match="Did you mean 'forest'"):
         classify("forrest", z, s)
     with pytest.raises(FunckError, match=r"shape \(600, dimensions\)"):

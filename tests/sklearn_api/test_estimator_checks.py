@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from sklearn.utils import estimator_checks
 
-from funck_tf.sklearn import InvariantClassifier, InvariantTransformer
+from funck_tf.sklearn import InvariantClassifier, InvariantRegressor, InvariantTransformer
 
 pytestmark = [
     pytest.mark.xdist_group("sklearn"),
@@ -35,6 +35,10 @@ class Classifier(SuppliesGroups, InvariantClassifier):
     pass
 
 
+class Regressor(SuppliesGroups, InvariantRegressor):
+    pass
+
+
 SMALL = {
     "latent_dim": 2,
     "epochs": 15,
@@ -44,7 +48,8 @@ SMALL = {
 ESTIMATORS = [
     kind(mean=mean, **SMALL) for kind in (Transformer, Classifier) for mean in (True, False)
 ] + [
-    kind("codebook", max_gap=1, epochs=15, learning_rate=0.05) for kind in (Transformer, Classifier)
+    kind("codebook", max_gap=1, epochs=15, learning_rate=0.05)
+    for kind in (Transformer, Classifier, Regressor)
 ]
 
 # Left out, since it passes or fails by CPU. test_estimators.py checks it at float32's precision.
