@@ -1,13 +1,15 @@
 """What the benchmarks share."""
 
+import json
 import os
 import platform
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
 
 import funck_tf as funck
+from funck_tf.outputs import staged
 
 RUNS = Path("runs")
 
@@ -17,6 +19,15 @@ def hardware() -> str:
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
     return f"{os.cpu_count()} cores, {names[0] if names else platform.processor()}"
+
+
+def kept(path: Path, measure: Callable[[], Iterable[dict]]) -> list[dict]:
+    """The rows that `measure` gives, from `path` if an earlier run left them there."""
+    if not path.exists():
+        rows = list(measure())
+        with staged(path) as draft:
+            draft.write_text(json.dumps(rows))
+    return json.loads(path.read_text())
 
 
 def print_table(title: str, rows: Iterable[Mapping[str, object]], digits: int = 3) -> None:

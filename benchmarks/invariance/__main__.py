@@ -4,22 +4,21 @@ It needs the `peers` extra. Each result is kept under runs/invariance, so a run 
 several processes can share the work by taking different folds. Delete it after changing the code.
 """
 
-import json
 import warnings
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import funck_tf as funck
-from benchmarks.common import RUNS, hardware, print_table
+from benchmarks.common import RUNS, hardware, kept, print_table
 from benchmarks.invariance import ours, picture
 from benchmarks.invariance.cases import CASES
 from benchmarks.invariance.folds import Fold
-from benchmarks.invariance.peers import BASELINES, CLASSIFIERS, ERASERS
+from benchmarks.invariance.peers import BASELINES, CLASSIFIERS, CONSTRAINED, ERASERS
 from funck_tf.data.splits import TEST_FOLDS
-from funck_tf.outputs import staged
 
 FOLDER = RUNS / "invariance"
 KINDS = ("baselines", "classifiers", "erasers", "search", "codebook")
@@ -29,19 +28,19 @@ def figures_of(name: str, seed: int, kinds: list[str]) -> list[dict]:
     """A method gives a row for the case's limit, and then one for each other `limit`."""
     methods = {
         "baselines": BASELINES,
-        "classifiers": CLASSIFIERS if CASES[name].has_peers else {},
+        "classifiers": CLASSIFIERS
+        if CASES[name].has_peers
+        else CONSTRAINED
+        if CASES[name].notion
+        else {},
         "erasers": ERASERS if CASES[name].has_peers else {},
         "search": {"Search": ours.search} if CASES[name].has_peers else {},
         "codebook": {"Codebook": ours.codebook},
     }
     fold, found = Fold.of(CASES[name], seed), []
     for label, method in (item for kind in kinds for item in methods[kind].items()):
-        path = FOLDER / name / f"{label} {seed}.json"
-        if not path.exists():
-            rows = method(fold)
-            with staged(path) as draft:
-                draft.write_text(json.dumps(rows))
-        found += [{"data": name, "method": label, **row} for row in json.loads(path.read_text())]
+        rows = kept(FOLDER / name / f"{label} {seed}.json", partial(method, fold))
+        found += [{"data": name, "method": label, **row} for row in rows]
     return found
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import funck_tf as funck
 from benchmarks.invariance.cases import FRONTIER
 from benchmarks.invariance.folds import Figures, Fold
+from funck_tf.certificate import least_ratio
 from funck_tf.training.coding import fit_codebook
 
 _ATTACKER_LIMITS = {"adult": 0.53, "dutch": 0.53, "credit": 0.52, "compas": 0.55}
@@ -43,6 +44,9 @@ def _scored(model: Any, fold: Fold, seconds: float = np.nan, outcome: str = "") 
     first, second = (model.predict_proba(test.frame, seed=seed).argmax(1) for seed in (2, 3))
     return fold.score_representation(*draws, attack=bool(outcome)) | {
         "bound": model.release.certify(model.posterior(test.frame), test.s).parity_gap_bound,
+        "ratio bound": least_ratio(
+            first[:, None] == model.schema.target.positive, test.s, np.ones(len(first))
+        ),
         "flips": float((first != second).mean()),
         "own accuracy": float((first == test.y).mean()),
         "met": float(outcome == "met"),

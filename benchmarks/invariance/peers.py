@@ -5,7 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.preprocessing import CorrelationRemover
-from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+from fairlearn.reductions import (
+    DemographicParity,
+    EqualizedOdds,
+    ExponentiatedGradient,
+    TruePositiveRateParity,
+)
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -23,18 +28,30 @@ def raw(fold: Fold) -> list[Figures]:
 
 
 def _at_each_limit(fold: Fold, predict: Callable[[float], np.ndarray]) -> list[Figures]:
-    others = [fold.score_predictions(predict(limit)) | {"limit": limit} for limit in FRONTIER]
+    others = [
+        fold.score_predictions(predict(limit)) | {"limit": limit}
+        for limit in FRONTIER
+        if fold.case.has_peers
+    ]
     return [fold.score_predictions(predict(fold.case.max_gap)), *others]
 
 
 def exponentiated_gradient(fold: Fold) -> list[Figures]:
-    _, x, y, s = fold.train
+    (frame, x, y, s), notion = fold.train, fold.case.notion
+    kind = {"equal_opportunity": TruePositiveRateParity, "equalized_odds": EqualizedOdds}.get(
+        notion.get("fairness"), DemographicParity
+    )
+    within = {"control_features": frame[notion["within"]]} if "within" in notion else {}
 
-    def predict(limit: float) -> np.ndarray:
-        # Its bound is on each group's distance from the whole, which is widest for the smallest.
-        parity = DemographicParity(difference_bound=limit * (1 - np.bincount(s).min() / len(s)))
-        model = ExponentiatedGradient(LogisticRegression(solver="newton-cholesky"), parity)
-        model.fit(x.astype(float), y, sensitive_features=s)
+    def predict(limit: float | None) -> np.ndarray:
+        # Its bounds compare each group with the whole, from which the smallest lies furthest.
+        share = np.bincount(s).min() / len(s)
+        if ratio := notion.get("min_ratio"):
+            constraint = kind(ratio_bound=ratio / (share * ratio + 1 - share))
+        else:
+            constraint = kind(difference_bound=limit * (1 - share))
+        model = ExponentiatedGradient(LogisticRegression(solver="newton-cholesky"), constraint)
+        model.fit(x.astype(float), y, sensitive_features=s, **within)
         return model.predict(fold.test.x, random_state=0)
 
     return _at_each_limit(fold, predict)
@@ -45,6 +62,8 @@ def oxonfair(fold: Fold) -> list[Figures]:
     training rows join the validation rows for them."""
     from oxonfair import DataDict, FairPredictor, group_metrics
 
+    if "within" in fold.case.notion:  # its conditional metrics limit a mean over the values
+        return []
     (_, x, y, s), is_held = fold.train, np.arange(len(fold.train.y)) % 5 == 0
     task, groups = (
         HistGradientBoostingClassifier(random_state=0).fit(x[~is_held], codes[~is_held])
@@ -56,8 +75,14 @@ def oxonfair(fold: Fold) -> list[Figures]:
     )
     model = FairPredictor(task, DataDict(y, x, s), inferred_groups=groups)
 
-    def predict(limit: float) -> np.ndarray:
-        model.fit(group_metrics.accuracy, group_metrics.demographic_parity, limit)
+    notion = fold.case.notion
+    constraint = getattr(group_metrics, notion.get("fairness", "demographic_parity"))
+
+    def predict(limit: float | None) -> np.ndarray:
+        if ratio := notion.get("min_ratio"):
+            model.fit(group_metrics.accuracy, group_metrics.disparate_impact, ratio)
+        else:
+            model.fit(group_metrics.accuracy, constraint, limit)
         return np.asarray(model.predict(fold.test.x))
 
     return _at_each_limit(fold, predict)
@@ -97,6 +122,8 @@ CLASSIFIERS: dict[str, Method] = {
     "ExponentiatedGradient": exponentiated_gradient,
     "ThresholdOptimizer (needs s)": threshold_optimizer,
 }
+# Those that have a constraint for each of the other notions.
+CONSTRAINED = {name: CLASSIFIERS[name] for name in ("OxonFair", "ExponentiatedGradient")}
 ERASERS: dict[str, Method] = {
     "CorrelationRemover (needs s)": correlation_remover,
     "Prototype learner": prototypes,

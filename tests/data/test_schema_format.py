@@ -26,7 +26,16 @@ SCHEMA = Schema(
 def test_the_stored_format_loads_and_is_what_we_write():
     assert Schema.load(STORED) == SCHEMA
     assert Schema.load(STORED).notes == SCHEMA.notes
-    assert SCHEMA.get_config() == json.loads(STORED.read_bytes())
+    # Exports and sweeps hash these entries.
+    assert SCHEMA.get_config() == json.loads(STORED.read_bytes()) | {"format_version": 2}
+
+
+def test_the_stored_format_2_loads_whole():
+    stored = STORED.with_name("schema-v2.json")
+    schema = Schema.load(stored)
+    assert schema.get_config() == json.loads(stored.read_bytes())
+    assert (schema.target.names, schema.weight.name) == (("pay", "grade"), "people")
+    assert [column.name for column in schema.sensitive.amounts] == ["age"]
 
 
 def test_a_saved_schema_can_be_edited(tmp_path):
@@ -43,7 +52,7 @@ def test_a_saved_schema_can_be_edited(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 2', "Upgrade"),
+        ('"format_version": 1', '"format_version": 3', "Upgrade"),
         ('"format_version"', '"version"', "not a funck-tf schema"),
         ('"sensitive"', '"hidden"', "lacks the entry 'sensitive'"),
         ('"has_other"', '"has_others"', "has_others"),
