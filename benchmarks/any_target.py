@@ -1,7 +1,7 @@
 """Amounts, several targets and a continuous attribute: python -m benchmarks.any_target
 
-Probes are fitted on training rows and scored on test rows. Adult has five folds, and ACS its makers'
-one split. Results are kept under runs/any_target, so a run resumes.
+Probes are fitted on training rows and scored on test rows. Adult has five folds, and ACS its
+makers' one split. Results are kept under runs/any_target, so a run resumes.
 """
 
 import warnings

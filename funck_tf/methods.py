@@ -44,7 +44,8 @@ CODEBOOK_SETTINGS = {field.name for field in fields(CodebookOptions)}
 def asks_for_codes(method: Any, settings: Iterable[str]) -> bool:
     """Whether a request with limits or none is for a Codebook: no setting is a Gaussian z's."""
     if method is None:
-        return set(settings) <= CODEBOOK_SETTINGS - {"hidden_units"}
+        shared = set() if "codes" in (given := set(settings)) else {"hidden_units", "alpha", "beta"}
+        return given <= CODEBOOK_SETTINGS - shared
     return str(getattr(method, "__name__", method)).lower() == "codebook"
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
@@ -16,7 +16,9 @@ MAX_EPOCHS = 200
 MAX_GAP = 0.02
 GAP_HINT = "It is a share: 0.02 means 2 in 100."
 CHANCE_AUC = 0.5
-MOST_CODES = 256
+MOST_CODES = 1_024
+# For a Codebook that keeps the features.
+GENERAL_CODES, LEAST_ROWS_A_CODE = 64, 20
 
 Fairness = Literal["parity", "equal_opportunity", "equalized_odds"]
 # The terms that compare groups. Each has an option named <term>_weight.
@@ -93,7 +95,10 @@ class CodebookOptions:
         min_ratio: the least ratio of two groups' rates of a decision: 0.8 for the four-fifths rule.
         max_attacker_auc: a limit on the AUC for a group, which tightens `max_gap` if need be.
         codes: the most codes. None takes 4 or 8, and more for many classes, an amount or several
-            targets.
+            targets. With `alpha` it takes 64.
+        alpha, beta: how much the codes keep of the features, and of the target. Only their ratio
+            matters. None gives 0 and 1 with a target, and 1 and 0 without.
+        min_rows: with `alpha`, the fewest training rows that a code may stand for.
         fairness: "parity" has the groups match outright, "equal_opportunity" within the
             positive class, and "equalized_odds" within each class.
         within: features inside each of whose values they must match as well.
@@ -105,6 +110,9 @@ class CodebookOptions:
     min_ratio: float | None = None
     max_attacker_auc: float | None = None
     codes: int | None = None
+    alpha: float | None = None
+    beta: float | None = None
+    min_rows: int = LEAST_ROWS_A_CODE
     fairness: Fairness = "parity"
     within: Sequence[str] = ()
     hidden_units: Sequence[int] = (32,)
@@ -116,6 +124,17 @@ class CodebookOptions:
             "hidden_units": _widths("hidden_units", self.hidden_units),
             "seed": whole_number("seed", self.seed, least=0),
         }
+        checked["min_rows"] = whole_number("min_rows", self.min_rows, least=2)
+        for name in ("alpha", "beta"):
+            if (value := getattr(self, name)) is not None:
+                checked[name] = weight(name, value)
+        if self.alpha == self.beta == 0:
+            raise FunckError("With alpha and beta both 0, a code would keep nothing. Raise one.")
+        if self.beta == 0 and (self.fairness != "parity" or self.min_ratio is not None):
+            raise FunckError(
+                "min_ratio, and any fairness but parity, are about a target, which beta=0 leaves "
+                "out. Use max_gap, or name a target and raise beta."
+            )
         if len(checked["hidden_units"]) != 1:
             raise FunckError("A Codebook's heads have one ReLU layer. Give hidden_units one width.")
         if self.min_ratio is None:
@@ -145,7 +164,13 @@ class CodebookOptions:
 
     def code_counts(self, fewest: int) -> list[int]:
         """The numbers of codes to choose from."""
-        return [self.codes] if self.codes else [fewest, 2 * fewest]
+        if self.codes or self.alpha:
+            return [self.codes or GENERAL_CODES]
+        return [fewest, 2 * fewest]
+
+    def settled(self, has_target: bool) -> "CodebookOptions":
+        beta = float(has_target) if self.beta is None else self.beta
+        return replace(self, alpha=float(not beta) if self.alpha is None else self.alpha, beta=beta)
 
 
 def weight(

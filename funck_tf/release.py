@@ -12,6 +12,7 @@ import tensorflow as tf
 from threadpoolctl import threadpool_limits
 
 from funck_tf.certificate import Certificate, certify, certify_codes
+from funck_tf.data.parsing.distinct import distinct_rows
 from funck_tf.errors import FunckError
 from funck_tf.layers.distributions import tfd
 from funck_tf.layers.keyed_noise import keyed_normal
@@ -135,7 +136,7 @@ class Code(Point):
     def certify(
         self, posterior: tfd.Distribution, groups: np.ndarray, **options: Any
     ) -> Certificate:
-        codes = np.unique(posterior.mean(), axis=0, return_inverse=True)[1].ravel()
+        codes = distinct_rows(posterior.mean().numpy().view(np.int32))[0]
         return certify_codes(
             codes, groups, labels=options.get("labels"), weights=options.get("weights")
         )

@@ -11,6 +11,7 @@ from funck_tf.methods import CLASS_NAMES, CODEBOOK_SETTINGS, SEARCH, WEIGHT_RANG
 from funck_tf.options import (
     BATCH_SIZE,
     LEARNING_RATE,
+    LEAST_ROWS_A_CODE,
     MAX_EPOCHS,
     CodebookOptions,
     Options,
@@ -27,7 +28,8 @@ FLAGS: dict[str, tuple[type, str]] = {
     "attacker_weight": (float, "the weight of what an MLP trained alongside learns of s"),
     "fairness": (str, "parity (default), equal_opportunity or equalized_odds"),
     "latent_dim": (int, f"the size of z ({Options.latent_dim}, unless a search sets it)"),
-    "codes": (int, "the most codes of a Codebook (4 or 8 for two classes)"),
+    "codes": (int, "the most codes of a Codebook (4 or 8 for two classes, 64 with --alpha)"),
+    "min_rows": (int, f"with --alpha, the fewest training rows a code ({LEAST_ROWS_A_CODE})"),
     "learning_rate": (float, f"Adam's first rate ({LEARNING_RATE}, unless a search sets it)"),
     "labels_per_class": (int, "train on only this many labels of each class"),
 }
@@ -91,9 +93,9 @@ def given(arguments: Namespace) -> dict[str, Any]:
 
 def check(method: str, settings: dict[str, Any]) -> None:
     """Raise what building the model would, without waiting for TensorFlow."""
-    checked_weights(
-        CLASS_NAMES[method], **{k: v for k, v in settings.items() if k in ("alpha", "beta")}
-    )
+    if method != "codebook":
+        weights = {name: settings[name] for name in ("alpha", "beta") if name in settings}
+        checked_weights(CLASS_NAMES[method], **weights)
     for name in FLAGS.keys() & settings:
         if not takes(method, name):
             flag = f"--{name.replace('_', '-')}"
@@ -107,7 +109,9 @@ def check(method: str, settings: dict[str, Any]) -> None:
 
 
 def check_target(method: str, settings: dict[str, Any], schema: Schema) -> None:
-    needs_none = method == "cpf" or settings.get("beta", 0 if method == "vfae" else None) == 0
+    needs_none = (
+        method == "cpf" or settings.get("beta", 0 if method in ("vfae", "codebook") else None) == 0
+    )
     if schema.target is None and not needs_none:
         raise FunckError(
             f"{CLASS_NAMES[method]} predicts a target. Name it with --target COL, or use "

@@ -91,7 +91,10 @@ def _plan(arguments: Namespace, given: dict[str, Any]) -> tuple[str, Callable[..
     asked = {n: value for n in flags if (value := getattr(arguments, n)) is not None}
     if asks_for_codes(arguments.method, (given | asked).keys() - settings.TRAINING):
         if "min_fidelity" in asked:
-            raise FunckError("A Codebook keeps only the target. Use --method search for fidelity.")
+            raise FunckError(
+                "A Codebook takes no --min-fidelity. Give it --alpha 1 and more --codes, or use "
+                "--method search."
+            )
         settings.check("codebook", given | asked)
         return "codebook", partial(_solve, given | asked)
     if only := [name for name in _CODEBOOK_LIMITS if name in asked]:

@@ -89,7 +89,3 @@ class Categorical:
         if not self.has_other:
             notify_if_mostly_unseen(self.name, self.categories, codes, names)
         return np.array([*names, ""], object)[codes]
-
-    def restore(self, codes: np.ndarray) -> np.ndarray:
-        """The category that each code stands for."""
-        return np.array([*self.categories, "(other)"], object)[codes]

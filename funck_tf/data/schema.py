@@ -11,6 +11,7 @@ from scipy import sparse
 
 from funck_tf.data import schema_format, schema_view
 from funck_tf.data.columns import Categorical, Numeric
+from funck_tf.data.domains import Domain
 from funck_tf.data.infer.copies import note_copies
 from funck_tf.data.infer.features import infer_features
 from funck_tf.data.infer.groups import infer_sensitive
@@ -40,6 +41,7 @@ class Schema:
     # The column that tells whose record each row is, where one person has several.
     group_by: str | None = None
     weight: WeightColumn | None = None
+    domains: tuple[Domain, ...] = field(default=(), compare=False)
 
     @classmethod
     def infer(
@@ -86,7 +88,8 @@ class Schema:
         note_copies(table, features, y, s, notes)
         notes.announce()
         column = WeightColumn(weight, float(weights.mean())) if weight else None
-        return cls(features, y, s, tuple(notes.texts), group_by=group_by, weight=column)
+        domains = tuple(Domain.of(feature, table) for feature in features)
+        return cls(features, y, s, tuple(notes.texts), None, group_by, column, domains)
 
     def table(self, data: Any) -> Table:
         """`data` as a Table. A bare matrix stands for the schema's only block of features."""
@@ -97,6 +100,9 @@ class Schema:
     def people(self, table: Table) -> np.ndarray:
         """A number for each row, which the rows of one person share."""
         return units_of(table, self.group_by if self.group_by and self.group_by in table else None)
+
+    def domain(self, name: str) -> Domain:
+        return next((domain for domain in self.domains if domain.name == name), Domain(name))
 
     def weights(self, table: Table) -> np.ndarray:
         """Each row's weight. On the training rows they average 1."""

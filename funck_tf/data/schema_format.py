@@ -8,6 +8,7 @@ from typing import Any
 
 from funck_tf.data.amount import Amount
 from funck_tf.data.columns import KINDS, Categorical, Numeric
+from funck_tf.data.domains import Domain
 from funck_tf.data.sensitive import Sensitive, SensitiveAmount, SensitiveColumn
 from funck_tf.data.several import Several
 from funck_tf.data.spelling import category_key
@@ -18,7 +19,7 @@ from funck_tf.formats import refuse_newer
 
 FORMAT_VERSION = 2
 # Stored only where they are set, so that what is hashed of a version 1 schema stays the same.
-_OPTIONAL = ("group_by", "weight", "positive_is_guess")
+_OPTIONAL = ("group_by", "weight", "domains", "positive_is_guess")
 
 
 def to_config(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,6 +47,7 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
         target = _target(fields["target"]) if fields["target"] else None
         sensitive = _sensitive(fields["sensitive"])
         weight = _weight(fields["weight"]) if fields.get("weight") else None
+        domains = tuple(Domain(**entry) for entry in fields.get("domains", ()))
         names = [*(f.name for f in features), *sensitive.names, *(target.names if target else ())]
         names += [weight.name] if weight else []
         _require(bool(features), "features", "at least one entry")
@@ -63,6 +65,7 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
         "target": target,
         "sensitive": sensitive,
         "weight": weight,
+        "domains": domains,
     } | origin
 
 

@@ -12,6 +12,7 @@ from funck_tf.layers.networks import Network
 from funck_tf.layers.noise import Noise
 
 MAX_LOG_RATE = 30.0
+_IMPOSSIBLE = -1e9
 
 
 class Decoder(Network):
@@ -29,7 +30,7 @@ class Decoder(Network):
         self.numeric_scale = float(np.sqrt(numeric_variance))
 
     def likelihoods(
-        self, z: tf.Tensor, s: tf.Tensor, *, training: bool = False
+        self, z: tf.Tensor, s: tf.Tensor, *, training: bool = False, listed_only: bool = False
     ) -> tuple[dict[str, tfd.Distribution], CategoricalColumns | None]:
         """The likelihoods of the numbers, keyed as `layout.parts` is, and of the categories."""
         layout = self.layout
@@ -45,9 +46,13 @@ class Decoder(Network):
         numbers = {name: makers[name](outputs[:, part]) for name, part in layout.parts.items()}
         if not layout.categorical:
             return numbers, None
-        return numbers, CategoricalColumns(
-            outputs[:, layout.number_width :], layout.category_counts
-        )
+        logits = outputs[:, layout.number_width :]
+        if listed_only:
+            is_listed = [
+                slot < len(c.categories) for c in layout.categorical for slot in range(c.size)
+            ]
+            logits = tf.where(is_listed, logits, _IMPOSSIBLE)
+        return numbers, CategoricalColumns(logits, layout.category_counts)
 
     def surprise(
         self, numbers: tf.Tensor, codes: tf.Tensor, z: tf.Tensor, s: tf.Tensor, *, training: bool
@@ -71,7 +76,7 @@ class Decoder(Network):
             cells = likelihood.mode() if noise is None else likelihood.sample(seed=noise.seed(name))
             return cells.numpy()
 
-        of_numbers, of_categories = self.likelihoods(z, s)
+        of_numbers, of_categories = self.likelihoods(z, s, listed_only=True)
         nothing = np.zeros((len(z), 0), np.float32)
         numbers = np.concatenate([nothing, *(pick(*item) for item in of_numbers.items())], axis=1)
         return numbers, nothing if of_categories is None else pick("codes", of_categories)

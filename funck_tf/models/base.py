@@ -150,7 +150,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     ) -> Loss:
         """The loss of a batch. A stack passes each member's own `term_weights`."""
         terms = self.terms(batch, noise, training=training)
-        per_row = tf.add_n([term_weights[name] * term for name, term in terms.of_rows.items()])
+        per_row = sum(term_weights[name] * term for name, term in terms.of_rows.items())
         extras = [term_weights[name] * term for name, term in terms.of_batch.items()] + self.losses
         replicas = tf.distribute.get_strategy().num_replicas_in_sync
         return Loss(tf.reduce_sum(row_shares(batch) * per_row) + sum(extras) / replicas, terms)

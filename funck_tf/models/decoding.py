@@ -8,6 +8,7 @@ import pandas as pd
 import tensorflow as tf
 
 from funck_tf.data.matching import UNKNOWN
+from funck_tf.data.schema import Schema
 from funck_tf.data.sensitive import INTERVENTIONS
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, suggest
@@ -29,25 +30,51 @@ def chosen_condition(
     return preprocessing.condition(preprocessing.groups_of(table), sensitive)
 
 
+def valid_cells(
+    preprocessing: Preprocessing, numbers: np.ndarray, codes: np.ndarray
+) -> dict[str, np.ndarray]:
+    """For each feature in order: its category codes, or its nearest valid numbers."""
+    layout, schema = preprocessing.layout, preprocessing.schema
+    cells = {column.name: own for column, own in zip(layout.categorical, codes.T, strict=True)}
+    for column in layout.numeric:
+        own = original_units(column, numbers[:, layout.slices[column.name]].astype(np.float64))
+        cells[column.name] = schema.domain(column.name).numbers(
+            own[:, 0] if column.width == 1 else own
+        )
+    return {column.name: cells[column.name] for column in schema.features}
+
+
 def decoded_frame(
     preprocessing: Preprocessing,
     numbers: np.ndarray,
     codes: np.ndarray,
     index: pd.Index | None = None,
 ) -> pd.DataFrame:
-    """The decoder's output in the user's own columns and units. A block gives `name_0`, ..."""
-    layout = preprocessing.layout
-    decoded: dict[str, dict[str, np.ndarray]] = {}
-    for numeric in layout.numeric:
-        cells = original_units(numeric, numbers[:, layout.slices[numeric.name]].astype(np.float64))
-        if numeric.width == 1:
-            decoded[numeric.name] = {numeric.name: numeric.restore(cells[:, 0])}
+    """Valid values in the user's own columns and types. A block gives `name_0`, ..."""
+    schema, decoded = preprocessing.schema, {}
+    for column, cells in zip(
+        schema.features, valid_cells(preprocessing, numbers, codes).values(), strict=True
+    ):
+        own = schema.domain(column.name).typed(column, cells)
+        if own.ndim == 1:
+            decoded[column.name] = pd.Series(own, dtype=own.dtype)
         else:
-            decoded[numeric.name] = {f"{numeric.name}_{i}": cell for i, cell in enumerate(cells.T)}
-    for column, column_codes in zip(layout.categorical, codes.T, strict=True):
-        decoded[column.name] = {column.name: column.restore(column_codes)}
-    in_order = (decoded[column.name] for column in preprocessing.schema.features)
-    return pd.DataFrame({name: c for block in in_order for name, c in block.items()}, index=index)
+            decoded |= {f"{column.name}_{place}": part for place, part in enumerate(own.T)}
+    frame = pd.DataFrame(decoded)
+    return frame if index is None else frame.set_axis(index)
+
+
+def like_the_input(rows: pd.DataFrame, schema: Schema, table: Table) -> pd.DataFrame:
+    """A decoded frame with the table's own order and spelling of columns, and a block as lists."""
+    columns = {}
+    for column in schema.features:
+        if (width := getattr(column, "width", 1)) == 1:
+            cells = rows[column.name]
+        else:
+            block = rows[[f"{column.name}_{place}" for place in range(width)]].to_numpy()
+            cells = pd.Series(list(block))
+        columns[table.resolve(column.name)] = cells
+    return pd.DataFrame({name: columns[name] for name in table.columns if name in columns})
 
 
 def _group_code(preprocessing: Preprocessing, value: Any) -> int:

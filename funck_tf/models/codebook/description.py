@@ -11,13 +11,14 @@ from funck_tf.data.schema import Schema
 from funck_tf.data.table import Table
 
 
-def described(schema: Schema, table: Table, codes: np.ndarray, answers: np.ndarray) -> pd.DataFrame:
+def described(
+    schema: Schema, table: Table, codes: np.ndarray, count: int, answers: np.ndarray | None
+) -> pd.DataFrame:
     """Columns have two levels, so that no name of the user's can clash with another.
 
     Shares by group need the sensitive columns, and observed outcomes the target.
     """
-    assert schema.target is not None
-    target, index = schema.target, pd.RangeIndex(len(answers), name="code")
+    target, index = schema.target, pd.RangeIndex(count, name="code")
     by_code = pd.Categorical(codes, index)
 
     is_weighted = schema.weight and schema.weight.name in table
@@ -35,9 +36,12 @@ def described(schema: Schema, table: Table, codes: np.ndarray, answers: np.ndarr
         present = np.unique(groups[groups != UNKNOWN])
         columns |= {("share of group", names[code]): shares(groups == code) for code in present}
     observed = {}
-    for part, own in zip(target.parts, target.slices, strict=True):
-        prefix = f"{part.name}: " if len(target.parts) > 1 and part.only_classes else ""
-        columns |= {("predicted", prefix + k): v for k, v in part.shown(answers[:, own]).items()}
+    for part, own in zip(target.parts, target.slices, strict=True) if target else ():
+        prefix = f"{part.name}: " if part is not target and part.only_classes else ""
+        if answers is not None:
+            columns |= {
+                ("predicted", prefix + k): v for k, v in part.shown(answers[:, own]).items()
+            }
         for name, truth in part.shown(part.true_answers(table)).items():
             if (known := ~np.isnan(truth)).any():
                 observed["observed", prefix + name] = totals(np.nan_to_num(truth)) / totals(known)

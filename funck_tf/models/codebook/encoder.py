@@ -11,39 +11,39 @@ from funck_tf.layers.folded import FoldedClassifier
 from funck_tf.layers.layout import FeatureLayout
 from funck_tf.layers.likelihoods import Joint
 from funck_tf.models.codebook.comparisons import Comparisons
+from funck_tf.models.codebook.projection import Projection
 from funck_tf.models.codebook.solver import UNUSED, Solution
 from funck_tf.options import CodebookOptions
 
 
 class CodeEncoder(keras.layers.Layer):
-    """Two heads, and the tariff that turns their outputs into one of `codes` codes."""
+    """What is kept of a row, its chance of each group, and the tariff that makes a code of them."""
 
     def __init__(
         self,
         layout: FeatureLayout,
         comparisons: Comparisons,
-        target: Target,
+        target: Target | None,
         options: CodebookOptions,
     ) -> None:
         super().__init__(name="encoder", autocast=False)
-        codes, (units,), seed = (
-            options.code_counts(target.fewest_codes)[-1],
-            options.hidden_units,
-            options.seed,
-        )
+        codes = options.code_counts(target.fewest_codes if target else 0)[-1]
+        (units,), seed = options.hidden_units, options.seed
         self.comparisons, cells = comparisons, Joint.over(comparisons.head_width)
         self.embedding = NumberEmbedding.sized_for(layout, name="embedding")
         width = layout.input_width + self.embedding.steps
-        self.class_head = FoldedClassifier(
-            width, units, Joint.of(target), seed=seed, name="class_head"
-        )
+        self.class_head: FoldedClassifier | None = None
+        if target:
+            self.class_head = FoldedClassifier(width, units, Joint.of(target), seed=seed, name="class_head")
+        self.projection = Projection(layout) if options.alpha else None
+        self.width = sum(part.width for part in (target, self.projection) if part)
         self.cell_head = FoldedClassifier(width, units, cells, seed=seed, name="cell_head")
-        shape = (target.width + len(comparisons.names) + 1, codes)
+        shape = (self.width + len(comparisons.names) + 1, codes)
         self.tariff = self.add_weight(shape, "zeros", "float64", trainable=False, name="tariff")
         # For each column of the tariff, its code and that code's centre.
         self.codes = self.add_weight((codes,), "zeros", "int32", trainable=False, name="codes")
         self.centres = self.add_weight(
-            (codes, target.width), "zeros", trainable=False, name="centres"
+            (codes, self.width), "zeros", trainable=False, name="centres"
         )
         self.built = True
 
@@ -56,6 +56,13 @@ class CodeEncoder(keras.layers.Layer):
     def code_count(self) -> int:
         return len(self.distinct_centres)
 
+    def kept(self, x: tf.Tensor, folds: tf.Tensor | None = None) -> tf.Tensor:
+        """u(x), from rows with their steps: the target's summary, and then the components."""
+        parts = [self.class_head.summary(x, folds)] if self.class_head else []
+        if self.projection:
+            parts.append(self.projection.call(x[:, : self.projection.mean.shape[0]]))
+        return tf.concat(parts, axis=1)
+
     def distribution(self, x: tf.Tensor) -> tfd.Categorical:
         """q(k | x), up to a temperature. Only its mode is released.
 
@@ -64,7 +71,7 @@ class CodeEncoder(keras.layers.Layer):
         """
         x = self.embedding.call(tf.cast(x, tf.float64))
         cells = self.comparisons.spread(self.cell_head.summary(x), x)
-        parts = [self.class_head.summary(x), cells, tf.ones_like(x[:, :1])]
+        parts = [self.kept(x), cells, tf.ones_like(x[:, :1])]
         return tfd.Categorical(tf.concat(parts, axis=1) @ self.tariff)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
@@ -73,8 +80,25 @@ class CodeEncoder(keras.layers.Layer):
 
     def code_of(self, z: tf.Tensor) -> tf.Tensor:
         """The code of each centre. Found from z, it can't say more than z does."""
-        is_own = tf.reduce_all(z[:, None] == self.centres, axis=-1)
-        return tf.reduce_max(tf.where(is_own, self.codes, 0), axis=1)
+        # By hashes of their bits: comparing each row with each centre would take gigabytes.
+        own, known = (
+            tf.bitcast(tf.fingerprint(tf.cast(v, tf.float32)), tf.int64) for v in (z, self.centres)
+        )
+        order = tf.argsort(known)
+        places = tf.minimum(tf.searchsorted(tf.gather(known, order), own), tf.size(known) - 1)
+        return tf.gather(self.codes, tf.gather(order, places))
+
+    def retire(self, codes: np.ndarray) -> None:
+        """Send the rows of these codes to their next best, and close the gaps in the numbering."""
+        old, tariff, centres = (
+            weight.numpy() for weight in (self.codes, self.tariff, self.centres)
+        )
+        is_gone = np.isin(old, codes)
+        tariff[-1, is_gone] = UNUSED
+        source = np.where(is_gone, np.argmin(is_gone), np.arange(len(old)))
+        self.tariff.assign(tariff)
+        self.codes.assign(np.unique(old[source], return_inverse=True)[1])
+        self.centres.assign(centres[source])
 
     def adopt(self, solution: Solution, ranked_by: int) -> None:
         """Number the codes that some row has, from the least of column `ranked_by` up."""

@@ -9,31 +9,28 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from funck_tf.data.batches import Batch
+from funck_tf.data.batches import Batch, dense_parts
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import listed
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
 from funck_tf.layers.distributions import tfd
 from funck_tf.layers.folded import fold_of
-from funck_tf.layers.noise import Noise, derive_seed
+from funck_tf.layers.noise import Noise
 from funck_tf.models.base import InvariantModel, Reader
-from funck_tf.models.codebook.balance import Balance
 from funck_tf.models.codebook.comparisons import Comparisons
 from funck_tf.models.codebook.description import described
 from funck_tf.models.codebook.encoder import CodeEncoder
 from funck_tf.models.codebook.keeper import BestHeads
 from funck_tf.models.codebook.notices import notify_of_doubts
-from funck_tf.models.codebook.readings import class_shift, unseen_chances
-from funck_tf.models.codebook.solver import Solution, Solver
-from funck_tf.models.codebook.utilities import utilities_for
+from funck_tf.models.codebook.problem import Solved, require_rows_for_codes, solve_codes
+from funck_tf.models.codebook.typical import TypicalRows, people_by_code
+from funck_tf.models.decoding import decoded_frame, like_the_input
 from funck_tf.models.fit import streams
 from funck_tf.models.memory import Trace
 from funck_tf.models.objective import Terms
 from funck_tf.options import CodebookOptions
 from funck_tf.release import Code
-
-_LEAST_VARIANCE = 1e-3
 
 
 @final
@@ -44,7 +41,8 @@ class Codebook(InvariantModel):
     `fit` trains two heads, of the target and of the group, and then solves for the most useful
     codes within `max_gap`. A row always gets the same code, and needs neither s nor y for it.
     z is the code's centre: the probability of each class, or the standardised amount, among the
-    rows that have it.
+    rows that have it. With `alpha`, the codes keep the features too, for tasks not yet known: z
+    then ends with their principal components, and `repair` gives them as a table.
 
     Args:
         schema: the columns and their preprocessing, from `Schema.infer` on the training rows.
@@ -56,24 +54,26 @@ class Codebook(InvariantModel):
     options: CodebookOptions
     encoder: CodeEncoder
     # This object's last problem, solution and limit. Files hold only what serves.
-    solved: tuple[Solver, Solution, float]
+    solved: "Solved"
 
     def __init__(
         self, schema: Schema, *, name: str | None = None, trainable: bool = True, **settings: Any
     ) -> None:
         options = self.checked_options(schema, CodebookOptions, settings)
-        weights = {"prediction": 1.0, "group": 1.0}
+        options = options.settled(has_target=schema.target is not None)
+        weights = ({"prediction": 1.0} if options.beta else {}) | {"group": 1.0}
         super().__init__(schema, options, weights, name=name, trainable=trainable, keeps_rows=True)
-        assert schema.target is not None
-        self.target = schema.target
-        if options.min_ratio is not None:
+        self.target, layout = self.predicted_target, self.preprocessing.layout
+        if self.target and options.min_ratio is not None:
             self.target.classes_for("min_ratio", "It limits rates of a decision, so use max_gap.")
-        layout = self.preprocessing.layout
         self.comparisons = Comparisons(schema, layout, options)
         self.encoder = CodeEncoder(layout, self.comparisons, self.target, options)
-        # A centre is already the prediction.
-        self.predictor = keras.layers.Identity(name="predictor")
-        self.predictor.build((None, self.latent_dim))
+        self.predictor = None
+        if self.target:
+            # A centre already holds the prediction.
+            self.predictor = keras.layers.Identity(name="predictor")
+            self.predictor.build((None, self.latent_dim))
+        self.typical = TypicalRows(layout, self.encoder.codes.shape[0]) if options.alpha else None
         # The step after which the prices were solved for. Later steps make them stale.
         start = keras.initializers.Constant(-1)
         self.solved_at = self.add_weight((), start, "int64", trainable=False, name="solved_at")
@@ -91,16 +91,22 @@ class Codebook(InvariantModel):
             encoder.cell_head.surprise(x, [cells], folds) * batch.weight * counted
         )
         group = total / tf.maximum(tf.reduce_sum(counted), 1)
-        return Terms(
-            {"prediction": encoder.class_head.surprise(x, classes, folds)}, {"group": group}, None
-        )
+        head = encoder.class_head
+        of_rows = {"prediction": head.surprise(x, classes, folds)} if head else {}
+        return Terms(of_rows, {"group": group}, None)
 
     def callbacks_for(self, rows: Batch) -> list[keras.callbacks.Callback]:
         self._require_two_groups(rows)
+        if self.typical:
+            require_rows_for_codes(rows, self.options)
         if not self.steps_taken.numpy():
             self._adapt(rows)
         heads = {"prediction": self.encoder.class_head, "group": self.encoder.cell_head}
-        return [BestHeads(heads, partial(self._solve, rows))]
+        return [
+            BestHeads(
+                {name: head for name, head in heads.items() if head}, partial(self._solve, rows)
+            )
+        ]
 
     def _possible(self, batch: Batch) -> tuple[list[tf.Tensor], tf.Tensor]:
         """Masks of the classes and of the cells that each row may be in, by what is known of it."""
@@ -111,17 +117,23 @@ class Codebook(InvariantModel):
         by_label, group_count = self.comparisons.head.by_label, self.comparisons.head.group_count
         strata, groups = np.divmod(np.arange(self.comparisons.head_width), group_count)
         in_stratum = among(tf.gather(by_label, batch.label % len(by_label)), strata)
-        by_part = zip(self.target.parts, self.target.unpacked(batch.label), strict=True)
+        by_part = zip(self.target.parts, self._by_part(batch), strict=True) if self.target else ()
         classes = [among(codes, np.arange(part.code_count)) for part, codes in by_part]
         return classes, in_stratum & among(batch.group, groups)
 
     def _adapt(self, rows: Batch) -> None:
         encoder, layout = self.encoder, self.preprocessing.layout
-        encoder.class_head.adapt(rows.label)
+        if encoder.class_head:
+            encoder.class_head.adapt(rows.label)
         encoder.cell_head.adapt(self.comparisons.head.cells(rows.label, rows.group))
         some = rows.take(encoder.embedding.sample_of(len(rows.label), layout))
-        numbers = self.preprocessing.expand(some.numbers, some.codes)[:, : layout.number_width]
-        encoder.embedding.adapt(numbers.numpy(), [*self.target.unpacked(some.label), some.group])
+        x = self.preprocessing.expand(some.numbers, some.codes).numpy()
+        encoder.embedding.adapt(x[:, : layout.number_width], [*self._by_part(some), some.group])
+        if encoder.projection:
+            encoder.projection.adapt(x, some.weight)
+
+    def _by_part(self, rows: Batch) -> list[Any]:
+        return self.target.unpacked(rows.label) if self.target else []
 
     def _require_two_groups(self, rows: Batch) -> None:
         cells = self.comparisons.strata.cells(rows.label, rows.group)
@@ -144,50 +156,48 @@ class Codebook(InvariantModel):
             raise FunckError("This Codebook's heads are untrained. Call fit, which also solves.")
         rows = streams.all_rows(self.feeder, data, None, sample_weight)
         self._require_two_groups(rows)
+        if self.typical:
+            require_rows_for_codes(rows, self.options)
         if max_gap is not None:
             self.options = replace(self.options, max_gap=max_gap, min_ratio=None)
         self.memory.note_seen(Trace(rows))
         self._solve(rows)
 
-    def _solver_for(self, rows: Batch) -> Solver:
-        """The problem that these training rows pose, by heads that weren't trained on each."""
-        head = self.encoder.class_head
-        head.shift.assign(np.zeros(head.shift.shape))
-        kept, chances, observed = unseen_chances(self.encoder, self.preprocessing, rows)
-        classes = self.target.only_classes
-        if classes and (shift := class_shift(kept, rows.label)) is not None:
-            head.shift.assign(np.log(shift))
-            kept = unseen_chances(self.encoder, self.preprocessing, rows)[0]
-        weights = rows.weight / rows.weight.sum(dtype=float)
-        known = self.comparisons.head.cells(rows.label, rows.group) != UNKNOWN
-        # An amount may be cut anywhere, and a cut at its median is the noisiest.
-        rate, groups = (weights @ kept).max() if classes else 0.5, self.schema.sensitive.group_count
-        variance = max(rate * (1 - rate), _LEAST_VARIANCE)
-        balance = Balance(chances, observed, known, weights, groups, variance)
-        return Solver(
-            kept,
-            balance,
-            utilities_for(self.target, kept, weights),
-            derive_seed(self.options.seed, "codes"),
-        )
-
     def _solve(self, rows: Batch) -> None:
-        solver, limit = self._solver_for(rows), self.options.distance_limit
-        counts, ratio = self.options.code_counts(self.target.fewest_codes), self.options.min_ratio
-        if ratio is not None and (classes := self.target.only_classes):
-            limit = min(limit, solver.gap_for(ratio, counts[-1], classes.compared_classes))
-        solution = solver.best(limit, counts)
-        self.encoder.adopt(solution, self.target.parts[0].positive)
+        solved = solve_codes(self.encoder, self.preprocessing, self.target, self.options, rows)
+        self.encoder.adopt(solved.solution, self.target.parts[0].positive if self.target else 0)
         self.solved_at.assign(self.steps_taken)
         # Keras would take the tuple apart, looking for layers.
-        object.__setattr__(self, "solved", (solver, solution, limit))
-        notify_of_doubts(self.comparisons.names, solver.balance, solution, limit)
+        object.__setattr__(self, "solved", solved)
+        notify_of_doubts(
+            self.comparisons.names, solved.solver.balance, solved.solution, solved.limit
+        )
+        if self.typical:
+            self.typical.adapt(rows, self._without_small_codes(rows))
+
+    def _without_small_codes(self, rows: Batch) -> np.ndarray:
+        """Each row's code as it is served, once every code has `min_rows`. The others only grow."""
+        assigned = self._codes_of(rows)
+        people = people_by_code(rows, assigned, self.encoder.code_count)
+        if not (is_small := people < min(self.options.min_rows, people.max())).any():
+            return assigned
+        self.encoder.retire(np.flatnonzero(is_small))
+        return self._codes_of(rows)
+
+    def _codes_of(self, rows: Batch) -> np.ndarray:
+        encoder, parts = self.encoder, dense_parts(rows.numbers, self.row_width)
+        inputs = (self.preprocessing.expand(part, rows.codes[own]) for own, part in parts)
+        return np.concatenate([encoder.code_of(encoder.call(x)) for x in inputs])
 
     # Using a solved model.
 
     @property
     def latent_dim(self) -> int:
-        return self.target.width
+        return self.encoder.width
+
+    @property
+    def row_width(self) -> int:
+        return max(super().row_width, self.encoder.codes.shape[0])
 
     def posterior_of(self, x: tf.Tensor, s: tf.Tensor | None) -> tfd.Distribution:
         with tf.init_scope():
@@ -211,11 +221,38 @@ class Codebook(InvariantModel):
     def describe_codes(self, data: Any) -> pd.DataFrame:
         """A row for each code: its share of each group of `data`, its outcome and typical row."""
         table = streams.table_of(self.schema, data)
-        answers = self.answers(self.encoder.distinct_centres, None).numpy()
-        return described(self.schema, table, self.assign(table), answers)
+        centres = self.encoder.distinct_centres
+        answers = self.answers(centres, None).numpy() if self.target else None
+        return described(self.schema, table, self.assign(table), len(centres), answers)
 
-    def reconstruct(self, *args: Any, **kwargs: Any) -> None:
-        """As for any model without a decoder, this and `generate` raise."""
-        self.require(self.decoder, "decoder", "alpha")
+    def repair(self, data: Any) -> pd.DataFrame:
+        """The features' own columns, in which each row is the typical one of its code.
 
-    generate = reconstruct
+        It is a function of the code, so the certificate covers it.
+        """
+        table, rows = streams.table_of(self.schema, data), self.typical_rows()
+        return (
+            like_the_input(rows, self.schema, table).take(self.assign(table)).set_axis(table.index)
+        )
+
+    def typical_rows(self) -> pd.DataFrame:
+        """The row that `repair` gives for each code."""
+        return decoded_frame(self.preprocessing, *self._typical_cells())
+
+    def _typical_cells(self) -> list[np.ndarray]:
+        if self.typical is None:
+            raise FunckError(
+                "This Codebook keeps only the target, so it has no decoder to rebuild the "
+                "features. Train one with alpha=1 (--alpha 1 --codes 64)."
+            )
+        return [
+            own.numpy()[: self.encoder.code_count]
+            for own in (self.typical.numbers, self.typical.codes)
+        ]
+
+    def reconstruct(self, data: Any, **options: Any) -> pd.DataFrame:
+        """`repair`. A code has no noise and is given no s, so the options change nothing."""
+        return self.repair(data)
+
+    def generate(self, *args: Any, **kwargs: Any) -> None:
+        raise FunckError("A Codebook has no decoder that makes new rows. Use a CPFSI or a VFAE.")

@@ -30,9 +30,9 @@ def unseen_chances(
     by_class, by_cell = (np.where(c == UNKNOWN, c, folds) for c in (rows.label, rows.group))
     comparisons, classes, cells, observed = encoder.comparisons, [], [], []
     true_cells = comparisons.head.cells(rows.label, rows.group)
-    for own, numbers in dense_parts(rows.numbers, encoder.class_head.hidden.shape[0]):
+    for own, numbers in dense_parts(rows.numbers, encoder.cell_head.hidden.shape[0]):
         x = encoder.embedding.call(preprocessing.expand(numbers, rows.codes[own]))
-        classes.append(encoder.class_head.summary(x, by_class[own]))
+        classes.append(encoder.kept(x, by_class[own]))
         cells.append(comparisons.spread(encoder.cell_head.summary(x, by_cell[own]), x))
         truth = true_cells[own, None] == np.arange(comparisons.head_width)
         observed.append(comparisons.spread(truth, x) > 0)

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -25,6 +26,7 @@ UNUSED = -1e30
 _ROUNDS_WITH_NEW_CENTRES, _ROUNDS = 9, 16
 # The dual is solved on a sample. What that misses is corrected from all rows, in damped steps.
 _SAMPLED_ROWS, _DAMPING = 8_000, 0.7
+_SAMPLED_A_CODE, _MOST_SAMPLED = 60, 20_000
 _SCORES_AT_ONCE = 2**21
 # As a share of the utility that the codes gain over a single one.
 _TEMPERATURE = 0.02
@@ -79,17 +81,29 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True)
 class Solver:
-    """`kept` is u(x) for the rows of `balance`, from a head that wasn't trained on each."""
+    """`kept` is u(x) for the rows of `balance`, from a head that wasn't trained on each.
+
+    With `fewest_rows`, the codes are many and keep the features: none may have fewer, and none is
+    merged to meet the limit, which their number makes too noisy to judge.
+    """
 
     kept: np.ndarray
     balance: Balance
     utilities: list[Utility]
     seed: int
+    fewest_rows: int = 0
 
     @cached_property
     def signals(self) -> np.ndarray:
         """What a tariff is applied to."""
         return np.column_stack([self.kept, self.balance.chances, np.ones(len(self.kept))])
+
+    def columns(self, tariff: np.ndarray) -> np.ndarray:
+        """The one that each row takes."""
+        chunks = np.array_split(
+            self.signals, len(self.kept) * tariff.shape[1] // _SCORES_AT_ONCE + 1
+        )
+        return np.concatenate([(chunk @ tariff).argmax(axis=1) for chunk in chunks])
 
     def best(self, limit: float, counts: list[int]) -> Solution:
         """The most useful solution for any utility and any of `counts` codes, which rise."""
@@ -130,22 +144,23 @@ class Solver:
             return solution.gain / rounds[0].gain * np.exp(-blurred) - sharp
 
         best = max(rounds, key=merit)
+        if self.fewest_rows:
+            return best
         mergers = _mergers(best, merit, lambda own: excess(own.differences)[is_sharp].any())
         return max(mergers, key=merit)
 
     def _rounds(self, limit: float, count: int, utility: Utility) -> Iterator[Solution]:
         """Alternate codes, centres and prices. The first round has no prices."""
-        balance, (sample, weights) = self.balance, self._sample()
-        chunks = np.array_split(self.signals, len(self.kept) * count // _SCORES_AT_ONCE + 1)
+        balance, (sample, weights) = self.balance, self._sample(count)
         contrasts = balance.chances[sample] @ balance.contrast
         centres, is_used = self._first_centres(sample, count, utility), np.ones(count, bool)
         prices, correction = np.zeros((2, len(balance.sizes), count))
 
         def priced(slopes: np.ndarray, offsets: np.ndarray) -> Solution:
             tariff = np.vstack([slopes, -balance.contrast @ prices, offsets])
-            codes = np.concatenate([(chunk @ tariff).argmax(axis=1) for chunk in chunks])
+            codes = self.columns(tariff)
             means, shares = self._means(codes, centres)
-            differences = balance.differences(codes, np.hstack([means, utility.decisions(means)]))
+            differences = balance.differences(codes, utility.traits(means))
             return Solution(tariff, np.arange(count), means, shares, differences, utility)
 
         yield (solution := priced(*utility.coefficients(centres)))
@@ -156,7 +171,10 @@ class Solver:
         ridge = least_ridge
         for done in range(_ROUNDS):
             if done < _ROUNDS_WITH_NEW_CENTRES:
-                centres, is_used = solution.centres, solution.shares > 0
+                centres, is_used = (
+                    solution.centres,
+                    solution.shares * len(self.kept) > self.fewest_rows,
+                )
                 temperature = _TEMPERATURE * solution.gain
             slopes, offsets = utility.coefficients(centres)
             offsets = np.where(is_used, offsets, UNUSED)
@@ -169,14 +187,15 @@ class Solver:
             targets = balance.targets(dual.differences(prices) + correction, limit)
             ridge = np.maximum(_AIM * targets / size, least_ridge)
 
-    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
+    def _sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Positions and weights of rows that stand for all. A small group gets extra rows."""
         weights, chances = self.balance.weights, self.balance.chances
         need = 1 + (chances / np.maximum(weights @ chances, 1e-12)).mean(axis=1)
         # Even steps through the rows in order of u(x) have less noise than a random sample.
         order = np.argsort(self.kept[:, 0], kind="stable")
         ends = np.cumsum((weights * need)[order])
-        steps = (np.arange(_SAMPLED_ROWS) + 0.5) / _SAMPLED_ROWS * ends[-1]
+        size = max(_SAMPLED_ROWS, min(_SAMPLED_A_CODE * count, _MOST_SAMPLED))
+        steps = (np.arange(size) + 0.5) / size * ends[-1]
         rows, counts = np.unique(order[np.searchsorted(ends, steps)], return_counts=True)
         return rows, counts / need[rows] / (counts / need[rows]).sum()
 
@@ -191,7 +210,10 @@ class Solver:
         """Each code's mean of u(x), and its share of the rows. An empty code keeps its centre."""
         weights, count = self.balance.weights, len(centres)
         shares = np.bincount(codes, weights, count)
-        sums = np.column_stack([np.bincount(codes, weights * u, count) for u in self.kept.T])
+        sums = (
+            sparse.csr_array((weights, (codes, np.arange(len(codes)))), (count, len(codes)))
+            @ self.kept
+        )
         return np.divide(sums, shares[:, None], centres.copy(), where=shares[:, None] > 0), shares
 
 

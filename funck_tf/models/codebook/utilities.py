@@ -1,4 +1,4 @@
-"""How well a code's centre stands for u(x): a row's class probabilities or predicted amounts."""
+"""How well a code's centre stands for u(x): what is predicted of a row, and its features."""
 
 import abc
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from funck_tf.data.amount import Amount
 from funck_tf.data.target import Classes, Target
 
 _DECISION_WEIGHT = 0.5
+_LEADING_COMPONENTS = 8
 # Keeps a target that can't be predicted from spending the codes on its noise.
 _LEAST_GAIN = 0.03
 
@@ -28,6 +29,10 @@ class Utility(abc.ABC):
     @abc.abstractmethod
     def score(self, centres: np.ndarray, shares: np.ndarray) -> float:
         """What codes with these shares of the rows would score, were their centres true."""
+
+    def traits(self, centres: np.ndarray) -> np.ndarray:
+        """What matters most about each code, so that no group may differ in it."""
+        return np.hstack([centres, self.decisions(centres)])
 
     def flattened(self, kept: np.ndarray) -> np.ndarray:
         """u(x) in coordinates where the divergence is about a squared distance."""
@@ -77,7 +82,6 @@ class LogLoss(OfChances):
         return np.sqrt(kept)
 
 
-@final
 class Distance(Utility):
     """The squared error of standardised amounts. Its decision is above the mean or not."""
 
@@ -90,6 +94,17 @@ class Distance(Utility):
     def score(self, centres: np.ndarray, shares: np.ndarray) -> float:
         """R2."""
         return self.gain(centres, shares)
+
+
+@final
+class Resemblance(Distance):
+    """The squared error of the features' principal components. It decides nothing."""
+
+    def decisions(self, centres: np.ndarray) -> np.ndarray:
+        return np.ones((len(centres), 1))
+
+    def traits(self, centres: np.ndarray) -> np.ndarray:
+        return super().traits(centres[:, :_LEADING_COMPONENTS])
 
 
 class Part(NamedTuple):
@@ -114,6 +129,9 @@ class Sum(Utility):
     def score(self, centres: np.ndarray, shares: np.ndarray) -> float:
         return sum(u.score(centres[:, own], shares) for u, own, _ in self._parts)
 
+    def traits(self, centres: np.ndarray) -> np.ndarray:
+        return np.hstack([u.traits(centres[:, own]) for u, own, _ in self._parts])
+
     def flattened(self, kept: np.ndarray) -> np.ndarray:
         return np.hstack([u.flattened(kept[:, own]) * w**0.5 for u, own, w in self._parts])
 
@@ -121,12 +139,17 @@ class Sum(Utility):
 _BY_KIND: dict[type, list[Utility]] = {Classes: [SquaredError(), LogLoss()], Amount: [Distance()]}
 
 
-def utilities_for(target: Target, kept: np.ndarray, weights: np.ndarray) -> list[Utility]:
-    """Those worth trying. Of several targets, each counts by the share of its gain that is kept."""
-    if len(target.parts) == 1:
-        return _BY_KIND[type(target)]
-    firsts = (_BY_KIND[type(part)][0] for part in target.parts)
-    pairs = zip(firsts, target.slices, strict=True)
-    return [
-        Sum([Part(u, own, 1 / max(u.gain(kept[:, own], weights), _LEAST_GAIN)) for u, own in pairs])
-    ]
+def utilities_for(
+    target: Target | None, alpha: float, beta: float, kept: np.ndarray, weights: np.ndarray
+) -> list[Utility]:
+    """Those worth trying. Of several things, each counts by the share of it that is kept."""
+    parts = []
+    if target:
+        if not alpha and len(target.parts) == 1:
+            return _BY_KIND[type(target)]
+        for part, own in zip(target.parts, target.slices, strict=True):
+            parts.append(Part(_BY_KIND[type(part)][0], own, beta / len(target.parts)))
+    if alpha:
+        parts.append(Part(Resemblance(), slice(target.width if target else 0, None), alpha))
+    gains = [max(u.gain(kept[:, own], weights), _LEAST_GAIN) for u, own, _ in parts]
+    return [Sum([p._replace(weight=p.weight / gain) for p, gain in zip(parts, gains, strict=True)])]

@@ -1,0 +1,97 @@
+"""The values that a feature can hold, so that a rebuilt table is as valid as the original."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from funck_tf.data.columns import Categorical, Numeric
+from funck_tf.data.table import Table
+
+_MOST_DECIMALS = 6
+_CELLS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Domain:
+    """From the training rows. The defaults, which a schema of format 1 has, change nothing.
+
+    Attributes:
+        dtype: pandas' name for the type of the values.
+        is_category: whether pandas held them as a Categorical.
+        decimals: how many its numbers have, if few. A date counts days.
+    """
+
+    name: str
+    dtype: str | None = None
+    is_category: bool = False
+    low: float | None = None
+    high: float | None = None
+    decimals: int | None = None
+
+    @classmethod
+    def of(cls, column: Numeric | Categorical, table: Table) -> Self:
+        cells = table[column.name]
+        is_category = isinstance(cells.dtype, pd.CategoricalDtype)
+        dtype = cells.dtype.categories.dtype if is_category else cells.dtype
+        if isinstance(column, Categorical):
+            return cls(column.name, str(dtype) if _is_plain(dtype, "biufMO") else None, is_category)
+        numbers = _some_numbers(column, table)
+        low, high = (float(end(numbers)) if len(numbers) else None for end in (np.min, np.max))
+        # float32 holds 0.1 only roughly.
+        tolerance = 1e-6 if dtype == np.float32 else 1e-12
+        places = range(_MOST_DECIMALS + 1)
+        decimals = next(
+            (d for d in places if np.allclose(numbers.round(d), numbers, tolerance, 0)), None
+        )
+        name = str(dtype) if _is_plain(dtype, "M" if column.kind == "date" else "biufm") else None
+        return cls(column.name, name, False, low, high, decimals)
+
+    def numbers(self, numbers: np.ndarray) -> np.ndarray:
+        """The nearest valid ones, in the units of `Numeric.read`."""
+        numbers = numbers if self.decimals is None else numbers.round(self.decimals)
+        return (numbers if self.low is None else numbers.clip(self.low, self.high)) + 0.0
+
+    def typed(self, column: Numeric | Categorical, cells: np.ndarray) -> Any:
+        """Valid numbers or category codes, as the training rows held them."""
+        if isinstance(column, Categorical):
+            values = self._cast(_parsed(column.categories, self.dtype))
+            held = pd.Categorical.from_codes(cells, values) if self.is_category else None
+            return values.array.take(cells, allow_fill=(cells < 0).any()) if held is None else held
+        if column.width > 1:
+            return cells.astype(self.dtype or float)
+        if column.kind == "date" and self.dtype and "," in self.dtype:  # it has a time zone
+            return pd.Series(column.restore(cells)).dt.tz_localize("UTC").astype(self.dtype).array
+        is_span = (self.dtype or "").startswith("timedelta")
+        return self._cast(pd.to_timedelta(cells, "D") if is_span else column.restore(cells)).array
+
+    def _cast(self, values: Any) -> pd.Series:
+        return pd.Series(values).astype(self.dtype) if self.dtype else pd.Series(values)
+
+
+def _is_plain(dtype: Any, kinds: str) -> bool:
+    """Whether `astype` can make it again from its name."""
+    is_special = isinstance(
+        dtype, pd.ArrowDtype | pd.SparseDtype | pd.PeriodDtype | pd.IntervalDtype
+    )
+    return dtype.kind in kinds and not is_special
+
+
+def _parsed(categories: tuple[str, ...], dtype: str | None) -> list[Any]:
+    kind = pd.api.types.pandas_dtype(dtype or object).kind
+    read: Any = {"b": "True".__eq__, "i": int, "u": int, "f": float}.get(kind, str)
+    return [read(text) for text in categories]
+
+
+def _some_numbers(column: Numeric, table: Table) -> np.ndarray:
+    """The finite ones: all of a column, and of a block its ends and an even sample."""
+    if column.width == 1:
+        numbers = column.read(table)
+    else:
+        block = table[column.name]
+        cells = np.append(block.data, 0) if sparse.issparse(block) else block.ravel()
+        some = cells[:: len(cells) // _CELLS_AT_ONCE + 1]
+        numbers = np.append(some, [np.fmin.reduce(cells), np.fmax.reduce(cells)]).astype(float)
+    return numbers[np.isfinite(numbers)]
