@@ -9,7 +9,7 @@ QUICKLY := OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 \
 # The dev install leaves bytecode to the first import, which saves a minute only if it is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint notebooks releases install tfx clean
+.PHONY: demo test test-all lint notebooks releases install tfx test-tfx clean
 
 demo: .venv/installed
 	@$(BIN)/funck demo
@@ -43,6 +43,9 @@ releases: .venv/installed-dev
 
 tfx:
 	$(TFX_PYTHON) export/pipeline/run.py --out runs/tfx
+
+test-tfx: .venv/installed-dev
+	FUNCK_TFX_PYTHON='$(TFX_PYTHON)' $(BIN)/pytest tests/export/test_pipeline.py
 
 clean:
 	rm -rf .venv build dist *.egg-info
