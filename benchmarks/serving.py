@@ -54,6 +54,7 @@ def write_cases(root: Path, data: str) -> dict[str, tuple[Path, str, Feeds]]:
         "Dense layers alone, on floats": (bare, "serving_default", floats),
         "`serving_default`": (fresh, "serving_default", columns),
         "`serving_default`, by record id": (keyed, "serving_default", columns | ids),
+        "`encode_checked`": (fresh, "encode_checked", columns),
         "`predict_proba`": (fresh, "predict_proba", columns),
         "`encode_examples`": (fresh, "encode_examples", {"examples": examples}),
         "`classify`": (fresh, "classify", {"inputs": examples}),
@@ -96,7 +97,9 @@ def main() -> None:
             "Case": name,
             "One row, median ms": np.median(single),
             "One row, p99 ms": np.percentile(single, 99),
+            "Times the layers' time": np.median(single) / np.median(one[:, 0] * 1000),
             f"Rows a second at {BATCH:,}": f"{round(BATCH / np.median(batch), -3):,.0f}",
+            "Share of the layers' rate": f"{np.median(many[:, 0]) / np.median(batch):.0%}",
         }
         for name, single, batch in zip(cases, one.T * 1000, many.T, strict=True)
     ]

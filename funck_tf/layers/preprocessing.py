@@ -1,6 +1,7 @@
 """Raw columns to numbers. Training, `encode` and the SavedModel all run this one layer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate, groupby
 from typing import Any
 
 import keras
@@ -22,6 +23,7 @@ MAX_DEVIATIONS = 10.0
 _NO_NUMBER = np.finfo(np.float64).min
 
 RawColumns = Mapping[str, Any]
+OneHot = Callable[[tf.Tensor, Sequence[int]], tf.Tensor]
 
 
 class Preprocessing(keras.layers.Layer):
@@ -50,7 +52,8 @@ class Preprocessing(keras.layers.Layer):
         return [self._categories.table, self._groups.categories.table, self._groups.table]
 
     def call(self, raw: RawColumns) -> tf.Tensor:
-        return self.expand(*self.compact(raw))
+        numbers, codes = self.compact(raw)
+        return self._matrix_of(numbers, codes, _counted_one_hot)
 
     def compute_output_shape(self, raw_shape: Any) -> tuple[None, int]:
         return (None, self.layout.input_width)
@@ -60,13 +63,17 @@ class Preprocessing(keras.layers.Layer):
         layout = self.layout
         rows = tf.shape(raw[self.schema.features[0].name])[0]
         parts = [self._standardise(raw)] if layout.normal else []
-        parts += [_matrix(raw[c.name], c, tf.float32) for c in layout.numeric[len(layout.normal) :]]
+        others = layout.numeric[len(layout.normal) :]
+        parts += [tf.cast(cells, tf.float32) for _, cells in _runs(raw, others)]
         numbers = tf.concat(parts, axis=1) if parts else tf.zeros([rows, 0])
         if not layout.categorical:
             return numbers, tf.zeros([rows, 0], tf.int32)
         return numbers, self._categories([raw[column.name] for column in layout.categorical])
 
     def expand(self, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+        return self._matrix_of(numbers, codes, one_hot_columns)
+
+    def _matrix_of(self, numbers: tf.Tensor, codes: tf.Tensor, one_hot: OneHot) -> tf.Tensor:
         layout = self.layout
         missing = tf.math.is_nan(numbers)
         filled = tf.where(missing, 0.0, numbers)
@@ -75,7 +82,7 @@ class Preprocessing(keras.layers.Layer):
             for name, part in layout.parts.items()
         ]
         if layout.categorical:
-            parts.append(one_hot_columns(codes, layout.category_counts))
+            parts.append(one_hot(codes, layout.category_counts))
         if len(layout.flagged):
             parts.append(tf.gather(tf.cast(missing, tf.float32), layout.flagged, axis=1))
         return tf.concat(parts, axis=1)
@@ -157,9 +164,10 @@ class Preprocessing(keras.layers.Layer):
         self.schema.sensitive.notify_of_unknown_groups(int((groups == UNKNOWN).sum()), len(groups))
         return groups
 
-    def _precise(self, cells: Any, column: Numeric) -> tf.Tensor:
-        first = column.served_dtype if self._as_served else tf.float64
-        return tf.cast(_matrix(cells, column, first), tf.float64)
+    def _precise(self, cells: tf.Tensor, column: Numeric) -> tf.Tensor:
+        return tf.cast(
+            tf.cast(cells, column.served_dtype) if self._as_served else cells, tf.float64
+        )
 
     def _log_counts(self, counts: tf.Tensor) -> tf.Tensor:
         # A float32 logarithm's last bit depends on the cell's place in the batch.
@@ -169,7 +177,9 @@ class Preprocessing(keras.layers.Layer):
     def _standardise(self, raw: RawColumns) -> tf.Tensor:
         # In float64: a timestamp's spread can be smaller than float32's step at its mean.
         columns = self.layout.normal
-        numbers = tf.concat([_tame(self._precise(raw[c.name], c), c) for c in columns], 1)
+        numbers = tf.concat(
+            [_tame(self._precise(cells, run[0]), run) for run, cells in _runs(raw, columns)], 1
+        )
         mean = np.concatenate([column.mean for column in columns])
         scale = np.concatenate([column.scale for column in columns])
         standard = tf.cast((numbers - mean) / scale, tf.float32)
@@ -208,5 +218,35 @@ def _matrix(cells: Any, column: Numeric, dtype: tf.DType) -> tf.Tensor:
     return tf.reshape(tf.cast(dense(cells), dtype), [-1, column.width])
 
 
-def _tame(numbers: tf.Tensor, column: Numeric) -> tf.Tensor:
-    return tf.asinh((numbers - column.tail[0]) / column.tail[1]) if column.tail else numbers
+def _counted_one_hot(codes: tf.Tensor, category_counts: Sequence[int]) -> tf.Tensor:
+    """`one_hot_columns` for a graph that XLA won't fuse, where it takes a fraction of the time."""
+    *starts, width = accumulate(category_counts, initial=0)
+    slots = tf.where(codes == UNKNOWN, width, codes + starts)  # a slot beyond the last is dropped
+    ones = tf.raw_ops.DenseBincount(
+        input=slots, size=width, weights=tf.zeros(0), binary_output=True
+    )
+    return tf.ensure_shape(ones, [None, width])
+
+
+def _runs(raw: RawColumns, columns: Sequence[Numeric]) -> Iterator[tuple[list[Numeric], tf.Tensor]]:
+    """Neighbours that are treated alike, with their cells as one matrix for one operation."""
+    tensors = {c.name: tf.convert_to_tensor(dense(raw[c.name])) for c in columns}
+
+    def treatment(column: Numeric) -> tuple[Any, ...]:
+        cells = tensors[column.name]
+        is_flat = cells.shape.rank == 1 and column.width == 1
+        return is_flat, cells.dtype, column.served_dtype, column.tail is None
+
+    for (is_flat, *_), group in groupby(columns, treatment):
+        run = list(group)
+        if is_flat:
+            yield run, tf.stack([tensors[c.name] for c in run], axis=1)
+        else:
+            yield run, tf.concat([tf.reshape(tensors[c.name], [-1, c.width]) for c in run], axis=1)
+
+
+def _tame(numbers: tf.Tensor, columns: Sequence[Numeric]) -> tf.Tensor:
+    if columns[0].tail is None:
+        return numbers
+    centre, spread = np.array([c.tail for c in columns for _ in range(c.width)]).T
+    return tf.asinh((numbers - centre) / spread)

@@ -37,32 +37,37 @@ class ExampleParser:
 
     def __call__(self, serialized: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         """The columns, and for each row and input whether it held text that can't be read."""
-        features = self._features(serialized)
+        features, places = self._features(serialized)
         raw: dict[str, tf.Tensor] = {}
         unread = []
         for kind, positions in self._alike.items():
-            cells, is_bad = _cells(tf.gather(features, list(positions.values()), axis=1), *kind)
-            columns = tf.unstack(cells[:, :, 0] if kind[1] == 1 else cells, len(positions), axis=1)
-            raw |= dict(zip(positions, columns, strict=True))
-            unread.append(is_bad)
+            own = tf.gather(places, list(positions.values()))
+            used, cell = tf.unique(tf.reshape(own, [-1]))
+            values, is_bad = _values(tf.gather(features, used), *kind)
+            cell = tf.reshape(cell, [len(positions), -1])
+            raw |= zip(positions, tf.unstack(tf.gather(values, cell), len(positions)), strict=True)
+            unread.append(tf.gather(is_bad, cell))
         order = np.argsort([p for positions in self._alike.values() for p in positions.values()])
-        return raw, tf.gather(tf.concat(unread, axis=1), order, axis=1)
+        return raw, tf.transpose(tf.gather(tf.concat(unread, axis=0), order))
 
-    def _features(self, serialized: tf.Tensor) -> tf.Tensor:
-        """The serialized Feature of each row and input, or "" where there is none."""
+    def _features(self, serialized: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Serialized Features, of which the first is empty, and the place of each input and row."""
         # The server puts a request's context before each example, and expects the two to merge.
         entries = _first_fields(tf.strings.reduce_join(_first_fields(serialized), axis=1))
+        # Decoding is slow and rows repeat each other, so each distinct entry is decoded once.
+        distinct, places = tf.unique(tf.reshape(entries, [-1]))
         _, (names, features) = tf.io.decode_proto(
-            entries, "tensorflow.Features.FeatureEntry", ["key", "value"], [tf.string] * 2
+            distinct, "tensorflow.Features.FeatureEntry", ["key", "value"], [tf.string] * 2
         )
-        rows, count = tf.shape(serialized)[0], len(self._inputs)
-        position = self.table.lookup(names[:, :, 0])
-        cell = tf.where(position < 0, -1, position + count * tf.range(rows)[:, None])
-        features = tf.concat([[""], tf.reshape(features, [-1])], axis=0)
+        rows, count = tf.size(serialized), len(self._inputs)
+        position = tf.gather(self.table.lookup(names[:, 0]), places)
+        # A name that isn't an input gives a negative cell, which is dropped.
+        cell = tf.reshape(position, tf.shape(entries)) * rows + tf.range(rows)[:, None]
         last = tf.math.unsorted_segment_max(
-            tf.range(1, tf.size(features)), tf.reshape(cell, [-1]), rows * count
+            tf.range(tf.size(places)) + 1, tf.reshape(cell, [-1]), count * rows
         )
-        return tf.reshape(tf.gather(features, tf.maximum(last, 0)), [rows, count])
+        places = tf.gather(tf.concat([[0], places + 1], axis=0), tf.maximum(last, 0))
+        return tf.concat([[""], features[:, 0]], axis=0), tf.reshape(places, [count, rows])
 
 
 def to_examples(feeds: Feeds) -> list[tf.train.Example]:
@@ -84,14 +89,18 @@ def _first_fields(messages: tf.Tensor) -> tf.Tensor:
     return tf.io.decode_proto(messages, "tensorflow.BytesList", ["value"], [tf.string])[1][0]
 
 
-def _cells(features: tf.Tensor, dtype: str, width: int, dates: bool) -> tuple[tf.Tensor, tf.Tensor]:
-    """Serialized Features of shape (rows, inputs) to values of shape (rows, inputs, width)."""
+def _values(
+    features: tf.Tensor, dtype: str, width: int, dates: bool
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """A vector of serialized Features to their values, and whether each has text that is bad."""
     _, lists = tf.io.decode_proto(features, "tensorflow.Feature", list(_LISTS), [tf.string] * 3)
-    cells = tf.constant("" if dtype == "string" else np.nan, dtype)
-    is_bad = tf.zeros(tf.shape(features), tf.bool)
+    cells = tf.fill(
+        [tf.size(features), width], tf.constant("" if dtype == "string" else np.nan, dtype)
+    )
+    is_bad = tf.zeros([tf.size(features)], tf.bool)
     for serialized, (message, stored_type) in zip(lists, _LISTS.values(), strict=True):
         sizes, (values,) = tf.io.decode_proto(
-            serialized[:, :, 0], f"tensorflow.{message}", ["value"], [stored_type]
+            serialized[:, 0], f"tensorflow.{message}", ["value"], [stored_type]
         )
         tf.debugging.Assert(
             tf.reduce_all((sizes == 0) | (sizes == width)),
@@ -104,8 +113,7 @@ def _cells(features: tf.Tensor, dtype: str, width: int, dates: bool) -> tuple[tf
             values = tf.reshape(as_text(values), tf.shape(values))
         elif stored_type == tf.string:
             values, unread = read_numbers(values, dates=dates)
-            is_bad = tf.reduce_any(unread, axis=2)
+            is_bad = tf.reduce_any(unread, axis=1)
         # A list that no row uses is one value wide, and broadcasts.
         cells = tf.where(sizes == width, tf.cast(values, dtype), cells)
-    shape = tf.concat([tf.shape(features), [width]], axis=0)
-    return tf.broadcast_to(cells, shape), is_bad
+    return cells[:, 0] if width == 1 else cells, is_bad

@@ -3,10 +3,12 @@
 import keyword
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import keras
 import tensorflow as tf
+from tensorflow.core.framework import graph_pb2
 from tensorflow.core.protobuf import saved_model_pb2
 
 from funck_tf.serving.signatures import CLASSIFY, Signature, Tensors
@@ -66,6 +68,14 @@ def _correct_signature_defs(folder: Path, columns: Mapping[str, Mapping[str, str
             definition.inputs[column].ParseFromString(info)
         if name == CLASSIFY:
             definition.method_name = tf.saved_model.CLASSIFY_METHOD_NAME
+    _keep_branches_whole(saved.meta_graphs[0].graph_def)
     path.write_bytes(saved.SerializeToString(deterministic=True))
     # It is optional, and describes the file as it was.
     (folder / "fingerprint.pb").unlink(missing_ok=True)
+
+
+def _keep_branches_whole(graph: graph_pb2.GraphDef) -> None:
+    """By default a branch is spread into the graph, where it costs time even when not taken."""
+    for node in chain(graph.node, *(function.node_def for function in graph.library.function)):
+        if node.op in ("If", "StatelessIf"):
+            node.attr["_lower_using_switch_merge"].b = False

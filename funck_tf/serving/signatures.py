@@ -51,6 +51,7 @@ class ServedEncoder:
         self._numerals = Numerals(categories_of(model.schema, inputs))
         # Traced once, and shared by the signatures.
         self._posterior = tf.function(self._mean_and_stddev, autograph=False)
+        self._z = tf.function(self._draw, autograph=False)
         self._parse = tf.function(self._parsed, autograph=False)
         self._read_dates = tf.function(partial(read_numbers, dates=True), autograph=False)
         self._name_unknown = tf.function(self._unknown, autograph=False)
@@ -138,14 +139,17 @@ class ServedEncoder:
         return {"mean": mean, "stddev": stddev}
 
     def _encode(self, raw: Tensors) -> Tensors:
-        release = self._model.release
-        posterior = release.posterior(*self._posterior(self._in_order(raw)))
+        return {"z": self._z(self._in_order(raw))}
+
+    def _draw(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
+        release, raw = self._model.release, self._named(columns)
+        posterior = release.posterior(*self._posterior(columns))
         if self._id_column is None or self._key is None or not release.is_stochastic:
-            return {"z": release.fresh(posterior)}
+            return release.fresh(posterior)
         ids = raw[self._id_column]
         z = keyed_draw(self._model, posterior, ids, self._key, [raw])
         # Rows without an id would share their noise. An error would fail a whole server batch.
-        return {"z": tf.where(tf.strings.strip(ids)[:, None] == "", float("nan"), z)}
+        return tf.where(tf.strings.strip(ids)[:, None] == "", float("nan"), z)
 
     def _read(self, read: Reader, raw: Tensors) -> Tensors:
         return read(self._encode(raw)["z"])

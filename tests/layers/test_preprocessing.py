@@ -12,7 +12,12 @@ from funck_tf.data.matching import match
 from funck_tf.data.spelling import category_key
 from funck_tf.layers.distributions import CategoricalColumns, tfd
 from funck_tf.layers.lookup import CategoryLookup
-from funck_tf.layers.preprocessing import feature_matrix, feature_slices, original_units
+from funck_tf.layers.preprocessing import (
+    Preprocessing,
+    feature_matrix,
+    feature_slices,
+    original_units,
+)
 
 
 def test_features_are_standardised_flagged_clipped_and_one_hot():
@@ -22,6 +27,15 @@ def test_features_are_standardised_flagged_clipped_and_one_hot():
     expected = [[0, 1, 1.5**0.5, 0], [1, 0, 0, 1], [0, 0, 10, 0], [0, 0, 0, 0]]
     np.testing.assert_allclose(feature_matrix(schema, new), expected, atol=1e-6)
     assert feature_slices(schema) == {"c": slice(0, 2), "x": slice(2, 4)}
+
+
+def test_raw_columns_give_the_matrix_that_training_sees(synthetic):
+    schema, rows = synthetic[3], synthetic[2].head(40)
+    layer = Preprocessing(schema)
+    (raw,) = layer.read_features(schema.table(rows.mask(np.eye(*rows.shape, dtype=bool))))
+    np.testing.assert_array_equal(layer.call(raw), layer.expand(*layer.compact(raw)))
+    empty = {name: tf.constant(cells)[:0] for name, cells in raw.items()}
+    assert layer.call(empty).shape == (0, layer.layout.input_width)
 
 
 def test_a_heavy_tail_and_a_large_offset_come_back_in_their_own_units():
