@@ -143,6 +143,7 @@ def no_init(monkeypatch):
         raise RuntimeError("Version mismatch\nand many more lines")
 
     monkeypatch.setattr(ray, "init", init)
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # joining sets a variable
 
 
 @pytest.mark.parametrize("scheme", ["", "ray://"])

@@ -26,6 +26,8 @@ def join_ray(address: str) -> None:
         address = os.environ.get("RAY_ADDRESS") or address
     if address == "local":
         raise FunckError("--ray joins a running cluster. Leave it out to use this machine.")
+    # Ray reads this as it is imported. Its own 20 tries at a port that isn't Ray's take 14 minutes.
+    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
     ray, place = _import_ray(), _host_and_port(address)
     try:
         if place:  # Ray itself would try a closed port for minutes
