@@ -28,7 +28,7 @@ rows lie in A, P0(A) varies more than that. So n is the smaller size of `certain
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -77,6 +77,9 @@ class Certificate:
     notion_bound: float | None = None
     # The least selection ratio of the model's own decisions. It too holds on its own.
     ratio_bound: float | None = None
+    # For codes: how many occur, and the distance that chance alone would give the worst pair.
+    codes: int | None = None
+    chance_distance: float | None = None
 
     def bound_for(self, fairness: str) -> float | None:
         if self.notion_bound is not None:
@@ -93,6 +96,14 @@ class Certificate:
             for size in (self.margin, self.distance + self.margin)
         )
         return least, likely
+
+    def codes_for(self, bound: float) -> int | None:
+        """About how many codes these rows could certify at `bound`, if that is fewer than now."""
+        if not (self.codes and self.chance_distance and bound > self.margin):
+            return None
+        # The distance that chance gives grows with the square root of their number.
+        most = int(self.codes * ((bound - self.margin) / self.chance_distance) ** 2)
+        return most if 2 <= most < self.codes else None
 
 
 def certify(
@@ -156,7 +167,11 @@ def certify_codes(
             margins = _hoeffding_margin(1 / sizes[:, None] + 1 / sizes, risk)
         return distances, margins, sum(map(len, members))
 
-    return _certificate(pairs, groups, labels, confidence)
+    found = _certificate(pairs, groups, labels, confidence)
+    shares = np.bincount(codes, weight_of) / weight_of.sum()
+    ranges = sum(1 / certain_rows(weight_of[groups == code]) for code in found.worst_pair)
+    chance = np.sqrt(shares * (1 - shares) * ranges / (2 * np.pi)).sum()
+    return replace(found, codes=int((shares > 0).sum()), chance_distance=float(chance))
 
 
 def least_ratio(

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     sources.add_output_options(parser, "DIR", "gets report.html and report.json")
     settings.add_protocol_option(parser)
-    settings.add_segment_option(parser)
+    settings.add_column_options(parser)
     parser.add_argument(
         "--training-data", metavar="DATA", help="the model's training rows, for the attackers"
     )
@@ -47,13 +47,20 @@ def run(arguments: Namespace) -> None:
     frame, known = sources.open_data(arguments, arguments.data)
     splitting.check_cells(schema, frame)
     segments = segment_columns(schema, Table.of(frame), arguments.segment)
+    for name in arguments.transfer:
+        Table.of(frame).resolve(name)
     training = arguments.training_data and sources.read_data(arguments, arguments.training_data)
 
     from funck_tf.evaluation.auditing import audit
     from funck_tf.training.cross_audit import cross_audit
 
     model, seen = load_model(model_file), None
-    options = {"segments": segments, "protocol": arguments.protocol, "seed": arguments.seed}
+    options = {
+        "segments": segments,
+        "transfer": arguments.transfer,
+        "protocol": arguments.protocol,
+        "seed": arguments.seed,
+    }
     if arguments.cross_fit:
         report = cross_audit(model, frame, **options)
     else:

@@ -1,7 +1,5 @@
 """`funck encode`: streams a table through an encoder, a chunk at a time."""
 
-import csv
-import io
 import itertools
 import os
 import secrets
@@ -14,19 +12,15 @@ import numpy as np
 import pandas as pd
 import platformdirs
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
-from tqdm import tqdm
 
 from funck_tf.cli import sources
-from funck_tf.cli.spreadsheet import spreadsheet_safe
+from funck_tf.cli.writing import row_bar, writer_for
 from funck_tf.data.messages import notify
 from funck_tf.data.spelling import to_text
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.model_file import load_model, stored_schema
 from funck_tf.outputs import refuse_existing, staged
-from funck_tf.training.threads import seconds_between_redraws
 
 if TYPE_CHECKING:
     from funck_tf.models import InvariantModel
@@ -52,9 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    write = {".csv": _write_csv, ".parquet": _write_parquet}.get(arguments.out.suffix.lower())
-    if write is None:
-        raise FunckError(f"--out must end in .csv or .parquet, got {str(arguments.out)!r}.")
+    write = writer_for(arguments.out)
     if arguments.key_file and not arguments.id:
         raise FunckError("--key-file is for draws by record id. Name the ids with --id COL.")
     if arguments.code and arguments.id == "code":
@@ -83,7 +75,7 @@ def _encoded(
     if arguments.code and (assign := model.readers().get("assign")) is None:
         raise FunckError(f"A {type(model).__name__} has no codes. Leave --code out.")
     names = [f"z{dimension}" for dimension in range(model.latent_dim)]
-    with tqdm(desc="Encoding", unit=" rows", delay=3, mininterval=seconds_between_redraws()) as bar:
+    with row_bar("Encoding") as bar:
         for chunk in chunks:
             z = model.encode(chunk, **noise)
             table = pa.table(list(z.T.copy()), names=names)
@@ -123,31 +115,3 @@ def _personal_key() -> str:
             draft.write_text(f"{secrets.token_hex()}\n", encoding="utf-8")
     notify(f"Using the secret key in {path}. Keep it: another key gives other draws.")
     return path.read_text(encoding="utf-8").strip()
-
-
-def _write_csv(path: Path, tables: Iterable[pa.Table]) -> int:
-    rows = 0
-    with path.open("wb") as file:
-        for table in tables:
-            if not rows:
-                header = io.StringIO()
-                csv.writer(header, lineterminator="\n").writerow(
-                    map(spreadsheet_safe, table.column_names)
-                )
-                file.write(header.getvalue().encode())
-            if pa.types.is_string(table.column(0).type):
-                ids = pa.array(map(spreadsheet_safe, table.column(0).to_pylist()))
-                table = table.set_column(0, "id", ids)
-            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
-            rows += len(table)
-    return rows
-
-
-def _write_parquet(path: Path, tables: Iterable[pa.Table]) -> int:
-    first = next(tables := iter(tables))
-    rows = 0
-    with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
-            rows += len(table)
-    return rows

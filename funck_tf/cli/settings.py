@@ -63,13 +63,20 @@ def add_arguments(parser: ArgumentParser, *, several: bool) -> None:
     )
 
 
-def add_segment_option(parser: ArgumentParser) -> None:
+def add_column_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--segment",
         metavar="COL",
         action="append",
         default=[],
         help="also look for gaps within this column's values; may be repeated",
+    )
+    parser.add_argument(
+        "--transfer",
+        metavar="COL",
+        action="append",
+        default=[],
+        help="also predict this column from z, as a recipient might; may be repeated",
     )
 
 

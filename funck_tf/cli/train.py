@@ -16,7 +16,8 @@ from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import MAX_ATTACKER_AUC, MAX_GAP, SEARCH_LIMITS, Limits
 from funck_tf.evaluation.outcomes import on_frontier
 from funck_tf.evaluation.report.report import Report
-from funck_tf.evaluation.sample import segment_columns
+from funck_tf.evaluation.sample import MAX_ROWS, read_sample, segment_columns
+from funck_tf.evaluation.transfer import transfer_tasks
 from funck_tf.methods import CLASS_NAMES, SEARCH, asks_for_codes
 from funck_tf.options import LEARNING_RATE
 from funck_tf.outputs import refuse_existing, staged
@@ -51,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="for a Codebook, match the groups within each value of this feature too",
     )
     settings.add_protocol_option(parser)
-    settings.add_segment_option(parser)
+    settings.add_column_options(parser)
     settings.add_arguments(parser, several=False)
     splitting.add_arguments(parser)
 
@@ -64,6 +65,11 @@ def run(arguments: Namespace) -> int:
     settings.check_target(method, given, task.schema)
     within_columns(task.schema, arguments.within or ())
     segment_columns(task.schema, Table.of(task.test), arguments.segment)
+    if arguments.transfer:
+        sample = read_sample(
+            task.schema, Table.of(task.test), max_rows=MAX_ROWS, seed=arguments.seed
+        )
+        transfer_tasks(task.schema, sample, arguments.transfer)
     console.tell(f"{task.schema}\n")
     rows = f"{len(task.train):,} to train on, {len(task.validation):,} to validate on"
     if method == "codebook":
@@ -205,6 +211,7 @@ def _audit(
         "fidelity_column": task.fidelity_column,
         "seed": arguments.seed,
         "segments": arguments.segment,
+        "transfer": arguments.transfer,
     }
     report = found.audit(task.test, **options) if found else audit(model, task.test, **options)
     if labels := arguments.labels_per_class:

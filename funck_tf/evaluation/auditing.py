@@ -31,6 +31,7 @@ def audit(
     schema: Schema | None = None,
     training_data: Any = None,
     segments: str | Sequence[str] = (),
+    transfer: str | Sequence[str] = (),
     protocol: Protocol = "quick",
     mean: bool = False,
     held_out: bool = True,
@@ -48,6 +49,7 @@ def audit(
         training_data: the model's training rows, for the attackers to learn from. A model that was
             fitted in this process has them already.
         segments: columns besides the features within whose values to look for gaps.
+        transfer: columns to predict from z, as tasks that the encoder wasn't told of.
         protocol: "quick" uses small forests, and "paper" the FUNCK paper's 100 trees.
         mean: judge the encoder's mean, not a draw. The other is shown beside it either way.
         held_out: pass False if you know that training or model selection saw these rows. The
@@ -66,6 +68,7 @@ def audit(
     prepare = partial(
         Examination.of,
         segments=segments,
+        transfer=transfer,
         protocol=protocol,
         fidelity_column=fidelity_column,
         max_rows=max_rows,

@@ -27,6 +27,7 @@ from funck_tf.evaluation.report.report import Report
 from funck_tf.evaluation.sample import FEWEST_ROWS, Sample, read_sample, segment_columns
 from funck_tf.evaluation.tabulation import figure_table, group_table
 from funck_tf.evaluation.tasks import Task
+from funck_tf.evaluation.transfer import transfer_figures, transfer_tasks
 from funck_tf.formats import plain_json
 from funck_tf.layers.preprocessing import feature_matrix, feature_slices
 from funck_tf.options import whole_number
@@ -58,6 +59,7 @@ class Examination:
     sample: Sample
     whole: Sample
     segments: list[str]
+    transfer: list[Task]
     protocol: Protocol
     fidelity: Numeric | None
     seed: int
@@ -69,6 +71,7 @@ class Examination:
         table: Table,
         *,
         segments: str | Sequence[str],
+        transfer: str | Sequence[str],
         protocol: Protocol,
         fidelity_column: str | None,
         max_rows: int | None,
@@ -84,7 +87,17 @@ class Examination:
         if max_rows is not None and len(table) > max_rows:
             whole = read_sample(schema, table, max_rows=None, seed=seed)
         fidelity = choose_fidelity_column(schema, sample.table, fidelity_column)
-        return cls(schema, len(table), sample, whole, asked, protocol, fidelity, seed)
+        return cls(
+            schema,
+            len(table),
+            sample,
+            whole,
+            asked,
+            transfer_tasks(schema, sample, transfer),
+            protocol,
+            fidelity,
+            seed,
+        )
 
     def flip_rate(self, z: np.ndarray, again: np.ndarray, model: Any) -> float | None:
         """How often two calls decide differently, by the model's predictor or a linear one."""
@@ -137,6 +150,7 @@ class Examination:
             groups=group_table(results, tasks, sample.s, sample.group_names),
             proxies=find_proxies(x, rebuilt, slices, sample.s, sample.weights, seed=self.seed),
             amounts=self._amounts(results, views, x),
+            transfer=self._transfer(views.encoded[released], x),
             certificate=views.certificate,
             segments=self._segments(results, tasks, released) if tasks else None,
             flip_rate=views.flip_rate,
@@ -153,6 +167,11 @@ class Examination:
             own = segments.scan(parts, now, raw, task.outcomes, groups, self.segments)
             found += [segment | {"target": task.target.name} for segment in own]
         return plain_json(sorted(found, key=lambda segment: -segment["gap"]))
+
+    def _transfer(self, z: Representation, x: np.ndarray) -> list[dict[str, Any]]:
+        views, table = {"": z, "raw_": x}, self.sample.table
+        options = {"protocol": self.protocol, "seed": self.seed}
+        return plain_json(transfer_figures(self.transfer, self.schema, table, views, **options))
 
     def _amounts(self, results: Results, views: Views, x: np.ndarray) -> list[dict[str, Any]]:
         z = next(iter(views.encoded.values()))

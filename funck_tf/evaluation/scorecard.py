@@ -8,7 +8,7 @@ import numpy as np
 from funck_tf.data.weights import or_equal
 from funck_tf.errors import check_choice
 from funck_tf.evaluation import metrics
-from funck_tf.evaluation.probe_models import REGRESSION_PROBES, Probe, Protocol
+from funck_tf.evaluation.probe_models import Probe, Protocol
 from funck_tf.evaluation.probes import Predictions, Reconstruction, classify, fold_medians, regress
 
 
@@ -27,7 +27,6 @@ def score_representation(
     *,
     train: Rows | None = None,
     probes: Sequence[Probe] = ("linear",),
-    fidelity_feature: int | None = None,
     aggregate: Literal["pooled", "median"] = "pooled",
     protocol: Protocol = "quick",
     seed: int = 0,
@@ -38,8 +37,7 @@ def score_representation(
 
     - `P_y_accuracy`, `P_y_balanced_accuracy`, `P_y_auc`, `P_y_discrimination`, `P_y_error_gap`
       and `P_y_equalized_odds`, given `y`;
-    - `P_s_accuracy`, `P_s_balanced_accuracy`, `P_s_auc` and `P_s_worst_group_auc`;
-    - `P_x_mae` for column `fidelity_feature` of `x`, if P is "linear" or "forest".
+    - `P_s_accuracy`, `P_s_balanced_accuracy`, `P_s_auc` and `P_s_worst_group_auc`.
 
     `linear_x_r2` covers all of `x`. "median" takes medians over folds, as the FUNCK paper does;
     that overstates small gaps, since each fold's gap is the absolute value of a noisy number.
@@ -51,13 +49,13 @@ def score_representation(
         found = result.pooled() if aggregate == "pooled" else fold_medians(result.per_fold())
         figures.update({f"{prefix}_{name}": found[name] for name in names or found})
 
-    def fit_on(field: str, column: int | slice = slice(None)) -> tuple | None:
+    def fit_on(field: str) -> tuple | None:
         return (
             None
             if train is None
             else (
                 train.z,
-                getattr(train, field)[..., column],
+                getattr(train, field),
                 or_equal(train.weights, len(train.z)),
             )
         )
@@ -72,10 +70,6 @@ def score_representation(
         record(f"{probe}_s", attack, "accuracy", "balanced_accuracy", "auc")
         by_group = metrics.class_aucs(attack.learnable_labels, attack.scores, weights)
         figures[f"{probe}_s_worst_group_auc"] = float(np.fmax.reduce(by_group))
-        if x is not None and fidelity_feature is not None and probe in REGRESSION_PROBES:
-            values, fit = x[:, fidelity_feature], fit_on("x", fidelity_feature)
-            rebuilt = regress(probe, z, values, train=fit, **options)
-            record(f"{probe}_x", rebuilt, "mae")
     if x is not None:
         record("linear_x", regress("linear", z, x, train=fit_on("x"), **options), "r2")
     return figures

@@ -44,6 +44,16 @@ def valid_cells(
     return {column.name: cells[column.name] for column in schema.features}
 
 
+def served_cells(
+    preprocessing: Preprocessing, numbers: np.ndarray, codes: np.ndarray
+) -> dict[str, np.ndarray]:
+    """`valid_cells`, as a request would hold them: text, with "" if missing, and dates as days."""
+    cells = valid_cells(preprocessing, numbers, codes)
+    for column in preprocessing.layout.categorical:
+        cells[column.name] = np.array([*column.categories, ""], object)[cells[column.name]]
+    return cells
+
+
 def decoded_frame(
     preprocessing: Preprocessing,
     numbers: np.ndarray,

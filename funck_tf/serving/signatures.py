@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from funck_tf.data.matching import UNKNOWN
 from funck_tf.models.base import InvariantModel, Reader
 from funck_tf.models.keying import keyed_draw
+from funck_tf.serving.answers import answer_signature, served_answers
 from funck_tf.serving.examples import ExampleParser
 from funck_tf.serving.request import Input, categories_of, dates_of, with_dates_as_text
 from funck_tf.serving.spelling import Numerals, read_numbers
@@ -21,6 +21,7 @@ CHECKED = {
     DEFAULT: "encode_checked",
     "encode_examples": "encode_examples_checked",
     "predict_proba": "predict_proba_checked",
+    "predict_target": "predict_target_checked",
 }
 
 Tensors = Mapping[str, tf.Tensor]
@@ -73,10 +74,12 @@ class ServedEncoder:
             DEFAULT: self._checking_columns(self._encode),
             "encode_examples": self._checking_examples("examples", self._encode),
         }
-        if self._model.predictor:
-            found["predict_proba"] = self._from_columns(self._classify)
-            checked["predict_proba"] = self._checking_columns(self._classify)
-            found[CLASSIFY] = self._from_examples(tf.saved_model.CLASSIFY_INPUTS, self._classify)
+        answer = partial(self._read, partial(served_answers, self._model))
+        if answering := answer_signature(self._model):
+            found[answering] = self._from_columns(answer)
+            checked[answering] = self._checking_columns(answer)
+        if "predict_proba" in found:
+            found[CLASSIFY] = self._from_examples(tf.saved_model.CLASSIFY_INPUTS, answer)
         for name, read in self._model.readers().items():
             found[name] = self._from_columns(partial(self._read, read))
         if posterior:
@@ -153,16 +156,6 @@ class ServedEncoder:
 
     def _read(self, read: Reader, raw: Tensors) -> Tensors:
         return read(self._encode(raw)["z"])
-
-    def _classify(self, raw: Tensors) -> Tensors:
-        model, z = self._model, self._encode(raw)["z"]
-        rows = tf.shape(z)[0]
-        s = model.preprocessing.condition(tf.fill([rows], UNKNOWN))
-        classes = model.schema.target.categories if model.schema.target else ()
-        return {
-            tf.saved_model.CLASSIFY_OUTPUT_CLASSES: tf.tile([classes], [rows, 1]),
-            tf.saved_model.CLASSIFY_OUTPUT_SCORES: model.answers(z, s),
-        }
 
     def _mean_and_stddev(self, columns: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         posterior = self._model.posterior_of_columns(self._named(columns))

@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from funck_tf.data.matching import UNKNOWN, match
+from funck_tf.data.matching import match
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning
 from funck_tf.models.base import InvariantModel
 from funck_tf.outputs import needing_room
 from funck_tf.serving import session
+from funck_tf.serving.answers import served_answers
 from funck_tf.serving.manifest import Manifest
 from funck_tf.serving.request import categories_of
 from funck_tf.serving.session import Arrays
@@ -34,7 +35,7 @@ ROUNDING = 1e-3
 def validate(folder: Path, model: InvariantModel, *, key: str | bytes | None = None) -> None:
     """Raise unless each signature answers its warm-up requests as the model does."""
     outputs = model.predicted_target.width if model.predicted_target else 0
-    width = max(model.preprocessing.layout.input_width, model.latent_dim, outputs)
+    width = max(model.row_width, model.latent_dim, outputs)
     repeats = np.clip(CELLS_PER_SIGNATURE // (ROWS * width), FEWEST_REPEATS, MOST_REPEATS)
     (served,) = replay_in_fresh_process([folder], int(repeats) // 2 * 2)
     if problems := differences(served, model, Manifest.load(folder), key=key):
@@ -86,8 +87,8 @@ def differences(
     expected["unknown"] = _unknown(rows, categories_of(model.schema, manifest.inputs))
     is_fresh = model.release.is_stochastic and key is None
     for name, answers in served.items():
-        output, (first, second) = name.split(".")[1], np.array_split(answers, 2)
-        if not _alike(answers, expected[output]):
+        output, (first, second) = name.split(".", 1)[1], np.array_split(answers, 2)
+        if not _alike(answers, expected[name if name in expected else output]):
             problems.append(f"{name} has other values")
         elif output == "z" and is_fresh and np.array_equal(first, second):
             problems.append(f"{name} repeats its noise")
@@ -107,13 +108,13 @@ def _expected(
     outputs = {"z": z, "mean": mean, "stddev": stddev}
     outputs = {name: np.broadcast_to(values, shape) for name, values in outputs.items()}
     draws = outputs["z"].reshape(-1, model.latent_dim)
-    for read in model.readers().values():
-        outputs |= {k: np.reshape(v, (repeats, len(rows), -1)) for k, v in read(draws).items()}
-    if target := model.predicted_target:
-        s = model.preprocessing.condition(np.full(len(draws), UNKNOWN, np.int32))
-        scores = model.answers(draws, s).numpy()
-        outputs["scores"] = scores.reshape(repeats, len(rows), -1)
-        outputs["classes"] = np.tile([c.encode() for c in target.categories], (1, len(rows), 1))
+    # A reader's outputs may have the user's names, so they are known by their signature's too.
+    found = {
+        f"{name}.{k}": v for name, read in model.readers().items() for k, v in read(draws).items()
+    }
+    for name, tensor in (found | (served_answers(model, draws) if model.predictor else {})).items():
+        values = np.reshape(tensor, (repeats, len(rows), -1))
+        outputs[name] = values[:1].astype(bytes) if values.dtype == object else values
     return outputs
 
 
@@ -130,6 +131,8 @@ def _alike(served: np.ndarray, expected: np.ndarray) -> bool:
     if served.shape != expected.shape or served.dtype.kind == "S":
         return np.array_equal(served, expected)
     served, expected = served.astype(np.float64), expected.astype(np.float64)
+    is_missing = np.isnan(served) & np.isnan(expected)
+    served[is_missing] = expected[is_missing] = 0
     centre = (served + expected).mean(axis=0) / 2
     gaps = np.stack([served - expected, np.abs(served - centre) - np.abs(expected - centre)], 1)
     chance = STANDARD_ERRORS * np.sqrt(np.square(gaps).sum(axis=0)) / len(gaps)

@@ -122,7 +122,7 @@ class InvariantEstimator(BaseEstimator, metaclass=abc.ABCMeta):
 
         search = None
         model: InvariantModel
-        if self._is_codebook() and (labels or self.method):
+        if self._is_codebook() and (labels or self.method or "codes" in settings):
             model = Codebook(joined.schema, **settings, **limits)
             search = fit_codebook(model, joined.table, **timing)
         elif not limits and self.method != SEARCH:

@@ -3,11 +3,15 @@
 from typing import Any, final
 
 import numpy as np
+import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from funck_tf.models import CPF, method_class
+from funck_tf.errors import FunckError
+from funck_tf.models import CPF, Codebook, InvariantModel, method_class
+from funck_tf.models.decoding import chosen_condition, decoded_frame
 from funck_tf.sklearn import arguments
 from funck_tf.sklearn.base import InvariantEstimator
 from funck_tf.sklearn.joining import Labels
@@ -31,6 +35,22 @@ class InvariantTransformer(TransformerMixin, InvariantEstimator):
         table = self._table(X)
         return self.model_.encode(table, mean=self._uses_mean())
 
+    def inverse_transform(self, X: Any) -> Any:
+        """The features as z keeps them, without s. It takes a model with `alpha` above 0.
+
+        A Codebook gives the typical row of the nearest code, as `repair` does.
+        """
+        check_is_fitted(self)
+        z = np.asarray(X, np.float32)
+        if z.ndim != 2 or z.shape[1] != self.model_.latent_dim:
+            raise FunckError(
+                f"z must have {self.model_.latent_dim} columns, got the shape {z.shape}."
+            )
+        rows = _rows_from(self.model_, z).set_axis(
+            X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(z))
+        )
+        return rows if self._block_columns is None else rows.to_numpy()
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """z0, z1, ..."""
         check_is_fitted(self)
@@ -50,3 +70,11 @@ class InvariantTransformer(TransformerMixin, InvariantEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+def _rows_from(model: InvariantModel, z: np.ndarray) -> pd.DataFrame:
+    if isinstance(model, Codebook):
+        rows, centres = model.typical_rows(), model.encoder.distinct_centres
+        return rows.take(pairwise_distances_argmin(z.astype(float), centres.astype(float)))
+    decoder, layer = model.require(model.decoder, "decoder", "alpha"), model.preprocessing
+    return decoded_frame(layer, *decoder.decode(z, chosen_condition(layer, None, len(z), "half")))

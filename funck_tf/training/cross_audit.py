@@ -31,6 +31,7 @@ def cross_audit(
     data: Any,
     *,
     segments: str | Sequence[str] = (),
+    transfer: str | Sequence[str] = (),
     protocol: Protocol = "quick",
     epochs: int = MAX_EPOCHS,
     seed: int = 0,
@@ -44,7 +45,12 @@ def cross_audit(
     """
     check_model_and_report(model, None)
     schema, release = model.schema, model.release
-    options: dict[str, Any] = {"segments": segments, "protocol": protocol, "seed": seed}
+    options: dict[str, Any] = {
+        "segments": segments,
+        "transfer": transfer,
+        "protocol": protocol,
+        "seed": seed,
+    }
     exam = Examination.of(
         schema, schema.table(data), fidelity_column=None, max_rows=MAX_ROWS, **options
     )

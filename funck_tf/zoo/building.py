@@ -121,6 +121,7 @@ def _best_of(
     seed: int,
     verbose: bool,
 ) -> tuple["InvariantModel", list[dict[str, Any]]]:
+    from funck_tf.training.sweeps.result import with_models
     from funck_tf.training.sweeps.run import sweep
 
     result = sweep(
@@ -134,7 +135,7 @@ def _best_of(
         seed=seed,
         verbose=verbose,
     )
-    trained = result.table[~result.table["diverged"]]
+    trained = with_models(result.table)
     if trained.empty:
         raise DivergenceError("Every point of the grid diverged. Lower its weights or its rate.")
     chosen = choose(trained, plan.accuracy_tolerance)

@@ -53,7 +53,7 @@ def test_a_lone_row_does_not_hide_a_leak(probe):
 def test_figures_follow_the_data(held_out):
     def score(leak):
         train = rows(1, leak=leak) if held_out else None
-        return score_representation(rows(0, leak=leak), train=train, fidelity_feature=3)
+        return score_representation(rows(0, leak=leak), train=train)
 
     leaky, clean = score(3), score(0)
     assert leaky["linear_y_discrimination"] > 0.8 > 0.1 > clean["linear_y_discrimination"]
@@ -61,7 +61,6 @@ def test_figures_follow_the_data(held_out):
     assert clean["linear_y_accuracy"] > 0.97
     # z keeps two of four equal columns, and nothing of the last, whose mean |value| is 0.8.
     assert clean["linear_x_r2"] == pytest.approx(0.5, abs=0.05)
-    assert clean["linear_x_mae"] == pytest.approx(0.8, abs=0.06)
 
 
 def test_a_probe_given_training_rows_learns_from_them_alone():

@@ -6,11 +6,11 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from funck_tf.evaluation.report import drawing
+from funck_tf.evaluation.report import drawing, handover
 from funck_tf.evaluation.report.estimates import Estimate, Estimates
 from funck_tf.evaluation.report.findings import tellings
 from funck_tf.evaluation.report.telling import Plot
-from funck_tf.evaluation.report.wording import REPRESENTATIONS, decimal
+from funck_tf.evaluation.report.wording import REPRESENTATIONS, decimal, percent
 from funck_tf.options import CHANCE_AUC
 
 MOST_BARS = 10
@@ -23,6 +23,8 @@ _auc_chart = partial(
 def report_charts(figures: Estimates) -> dict[str, Figure]:
     report = figures.report
     charts = {"leakage": _leakage(figures), "proxies": _proxies(figures)}
+    if handover.columns(figures):
+        charts["columns"] = _survival(figures)
     for telling in tellings(report):
         score, level = telling.plots
         charts[telling.key("usefulness")] = _score(telling.figures, score)
@@ -84,6 +86,19 @@ def _proxies(figures: Estimates) -> Figure:
         top["column"].tolist(),
         [drawing.Series("Original column", drawing.BASELINE, estimates)],
         axis_label="AUC for the group from that column alone",
+    )
+
+
+def _survival(figures: Estimates) -> Figure:
+    """The strongest proxies first, as in their own chart."""
+    top = figures.report.proxies.dropna(subset="r2").head(2 * MOST_BARS)
+    estimates = [Estimate(r2, r2, r2) for r2 in top["r2"].clip(lower=0)]
+    return drawing.interval_chart(
+        top["column"].tolist(),
+        [drawing.Series(REPRESENTATIONS[figures.released], drawing.RELEASED, estimates)],
+        axis_label="Share of the column that can be rebuilt, from the strongest proxy down",
+        write=partial(percent, digits=0),
+        span=(0.0, 1.0),
     )
 
 

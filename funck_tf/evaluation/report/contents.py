@@ -71,4 +71,5 @@ class Contents:
     segments: list[dict[str, Any]] | None = None
     flip_rate: float | None = None
     cross_fit: dict[str, Any] | None = None
+    transfer: list[dict[str, Any]] = field(default_factory=list)
     amounts: list[dict[str, Any]] = field(default_factory=list)

@@ -4,7 +4,7 @@ import math
 import textwrap
 
 from funck_tf.data.messages import listed
-from funck_tf.evaluation.report import burden, grading
+from funck_tf.evaluation.report import burden, grading, handover
 from funck_tf.evaluation.report.contents import Contents
 from funck_tf.evaluation.report.estimates import Estimates, with_interval
 from funck_tf.evaluation.report.guarantee import guarantee
@@ -59,8 +59,9 @@ def all_findings(report: Contents) -> dict[str, Finding]:
     found.setdefault(
         "usefulness", Finding(*unmeasured, f"There is no target to predict. {figures.fidelity}")
     )
-    if segments := burden.segments(figures):
-        found["segments"] = segments
+    optional = {"segments": burden.segments(figures), "columns": handover.columns(figures)}
+    found |= {topic: finding for topic, finding in optional.items() if finding}
+    found |= {f"transfer_{k + 1}": handover.transfer(own) for k, own in enumerate(report.transfer)}
     return found | {"certificate": guarantee(report)}
 
 

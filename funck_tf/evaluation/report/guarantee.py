@@ -66,14 +66,16 @@ def _why_none(report: Contents) -> str:
 
 
 def _remedy(bounds: Certificate) -> str:
-    # Chance alone gives a distance of up to about this many margins.
-    if bounds.distance > 4 * bounds.margin:
+    # Chance alone gives a distance of up to about this many margins, or more with many codes.
+    if bounds.distance > max(4 * bounds.margin, 1.5 * (bounds.chance_distance or 0)):
         return "Either the groups differ, or z holds too much detail to show that they don't."
     least, likely = (int(float(f"{rows:.2g}")) for rows in bounds.rows_for(_WANTED_BOUND))
     remedy = (
         f"A bound of {100 * _WANTED_BOUND:g} points takes about {likely:,} audited rows if the "
         f"measured distance is all chance, and no fewer than {least:,}."
     )
+    if codes := bounds.codes_for(_WANTED_BOUND):
+        remedy += f" These rows support that bound for about {codes:,} codes."
     return remedy + " `funck audit --cross-fit` scores every row." * (
         bounds.rows_used < _SMALL_AUDIT
     )

@@ -36,6 +36,7 @@ class Report(Contents):
         certificate: bounds for every downstream model, or None without held-out rows or noise.
         segments: the parts of the population with a clear gap, the widest first.
         cross_fit: for `cross_audit`, its number of `folds` and their pooled `bound`.
+        transfer: for each further task, its `score` and `gap`, also as `raw_` and `majority_`.
         amounts: for each sensitive amount, the best attacker's `r2`, also `within` each bin.
     """
 
@@ -96,6 +97,7 @@ class Report(Contents):
             "flip_rate": self.flip_rate,
             "cross_fit": self.cross_fit,
             "amounts": self.amounts,
+            "transfer": self.transfer,
             **{name: getattr(self, name).to_dict("records") for name in _TABLES},
         }
         return json.dumps(plain_json(content), indent=1, allow_nan=False) + "\n"

@@ -28,6 +28,7 @@ class Classification(Task):
     target: Classes
     needs = "two classes of {} with two rows each"
     measure = "AUC"
+    gap_metric = "discrimination"
 
     @property
     def is_labelled(self) -> np.ndarray:

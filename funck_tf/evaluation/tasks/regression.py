@@ -32,6 +32,7 @@ class Regression(Task):
     target: Amount
     needs = "four labels of {} that aren't all equal"
     measure = "R2"
+    gap_metric = "worst_threshold_gap"
 
     @classmethod
     def in_table(cls, target: Amount, columns: slice, table: Table, *rows: np.ndarray) -> Self:

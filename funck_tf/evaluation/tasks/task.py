@@ -33,6 +33,8 @@ class Task(abc.ABC):
     # What rows must have for it to be measured, and the name of its `usefulness`.
     needs: ClassVar[str]
     measure: ClassVar[str]
+    # The one of its `figures` that a certificate bounds.
+    gap_metric: ClassVar[str]
 
     @classmethod
     def in_table(cls, target: Any, columns: slice, table: Table, *rows: np.ndarray) -> Self:

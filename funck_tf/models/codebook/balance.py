@@ -10,6 +10,8 @@ from scipy import sparse
 FEWEST_ROWS = 20
 # The slack is at least this many standard errors: less can't be told from none.
 _LEAST_SLACK = 0.25
+# Matching a blurred pair more closely would match its noise, and scramble all the others' codes.
+_BLURRED, _BLURRED_SLACK = 3, 1
 _MOST_STRETCH = 3
 _TINY = 1e-12
 
@@ -60,7 +62,20 @@ class Balance:
 
     def slack(self, limit: float) -> np.ndarray:
         """How far apart each pair may be here. New rows differ by about a standard error."""
-        return np.maximum(limit - self.errors, _LEAST_SLACK * self.errors)
+        least = np.where(self.is_blurred(limit), _BLURRED_SLACK, _LEAST_SLACK)
+        return np.maximum(limit - self.errors, least * self.errors)
+
+    def excess(self, differences: np.ndarray, limit: float) -> np.ndarray:
+        """How far each pair is beyond its slack, in standard errors.
+
+        Of many pairs some is always a little beyond, so up to half of one is let pass.
+        """
+        beyond = (self.distances(differences) - self.slack(limit)) / self.errors
+        return (beyond - (1 - 1 / max(len(beyond), 1)) / 2).clip(0)
+
+    def is_blurred(self, limit: float) -> np.ndarray:
+        """A mask of the pairs whose noise is above the limit, and far above the clearest pair's."""
+        return self.errors > max(limit, _BLURRED * self.errors.min(initial=1))
 
     def distances(self, differences: np.ndarray) -> np.ndarray:
         """Each pair's total variation. Leading axes of `differences` are kept."""

@@ -34,7 +34,9 @@ class CodeEncoder(keras.layers.Layer):
         width = layout.input_width + self.embedding.steps
         self.class_head: FoldedClassifier | None = None
         if target:
-            self.class_head = FoldedClassifier(width, units, Joint.of(target), seed=seed, name="class_head")
+            self.class_head = FoldedClassifier(
+                width, units, Joint.of(target), seed=seed, name="class_head"
+            )
         self.projection = Projection(layout) if options.alpha else None
         self.width = sum(part.width for part in (target, self.projection) if part)
         self.cell_head = FoldedClassifier(width, units, cells, seed=seed, name="cell_head")

@@ -1,5 +1,6 @@
 """`funck.Codebook`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, final
@@ -12,6 +13,7 @@ import tensorflow as tf
 from funck_tf.data.batches import Batch, dense_parts
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import listed
+from funck_tf.data.passing import passed_columns
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
 from funck_tf.layers.distributions import tfd
@@ -25,7 +27,7 @@ from funck_tf.models.codebook.keeper import BestHeads
 from funck_tf.models.codebook.notices import notify_of_doubts
 from funck_tf.models.codebook.problem import Solved, require_rows_for_codes, solve_codes
 from funck_tf.models.codebook.typical import TypicalRows, people_by_code
-from funck_tf.models.decoding import decoded_frame, like_the_input
+from funck_tf.models.decoding import decoded_frame, like_the_input, served_cells
 from funck_tf.models.fit import streams
 from funck_tf.models.memory import Trace
 from funck_tf.models.objective import Terms
@@ -212,7 +214,16 @@ class Codebook(InvariantModel):
         return tf.convert_to_tensor(z)
 
     def readers(self) -> dict[str, Reader]:
-        return {"assign": lambda z: {"code": self.encoder.code_of(z)}}
+        readers: dict[str, Reader] = {"assign": lambda z: {"code": self.encoder.code_of(z)}}
+        if self.typical:
+            cells = served_cells(self.preprocessing, *self._typical_cells())
+
+            def repair(z: tf.Tensor) -> dict[str, tf.Tensor]:
+                codes = self.encoder.code_of(z)
+                return {name: tf.gather(own, codes) for name, own in cells.items()}
+
+            readers["repair"] = repair
+        return readers
 
     def assign(self, data: Any) -> np.ndarray:
         """Each row's code: 0 for the least amount or chance of the positive class, and upwards."""
@@ -225,30 +236,40 @@ class Codebook(InvariantModel):
         answers = self.answers(centres, None).numpy() if self.target else None
         return described(self.schema, table, self.assign(table), len(centres), answers)
 
-    def repair(self, data: Any) -> pd.DataFrame:
+    def repair(self, data: Any, *, keep: str | Sequence[str] = ()) -> pd.DataFrame:
         """The features' own columns, in which each row is the typical one of its code.
 
-        It is a function of the code, so the certificate covers it.
+        It is a function of the code, so the certificate covers it. It doesn't cover the ids or
+        targets that `keep` copies from `data`.
         """
-        table, rows = streams.table_of(self.schema, data), self.typical_rows()
-        return (
-            like_the_input(rows, self.schema, table).take(self.assign(table)).set_axis(table.index)
-        )
+        table = streams.table_of(self.schema, data)
+        rows = like_the_input(self.typical_rows(), self.schema, table)
+        kept = passed_columns(self.schema, table, keep)
+        rows = rows.take(self.assign(table)).set_axis(table.index)
+        for name in kept:
+            rows[name] = table.series(name).array
+        return rows[[name for name in table.columns if name in rows]]
+
+    @property
+    def least_rows(self) -> int:
+        """The fewest training rows, or people, that a typical row stands for."""
+        return int(self._typical().people.numpy()[: self.encoder.code_count].min())
 
     def typical_rows(self) -> pd.DataFrame:
         """The row that `repair` gives for each code."""
         return decoded_frame(self.preprocessing, *self._typical_cells())
 
-    def _typical_cells(self) -> list[np.ndarray]:
+    def _typical(self) -> TypicalRows:
         if self.typical is None:
             raise FunckError(
                 "This Codebook keeps only the target, so it has no decoder to rebuild the "
                 "features. Train one with alpha=1 (--alpha 1 --codes 64)."
             )
-        return [
-            own.numpy()[: self.encoder.code_count]
-            for own in (self.typical.numbers, self.typical.codes)
-        ]
+        return self.typical
+
+    def _typical_cells(self) -> list[np.ndarray]:
+        typical, count = self._typical(), self.encoder.code_count
+        return [own.numpy()[:count] for own in (typical.numbers, typical.codes)]
 
     def reconstruct(self, data: Any, **options: Any) -> pd.DataFrame:
         """`repair`. A code has no noise and is given no s, so the options change nothing."""

@@ -7,7 +7,7 @@ stands for what is predicted of the row, u(x), and a(x) how much the row resembl
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +24,11 @@ from funck_tf.models.codebook.utilities import Utility
 UNUSED = -1e30
 
 _ROUNDS_WITH_NEW_CENTRES, _ROUNDS = 9, 16
+_COOLING_ROUNDS, _COOLING = 7, 0.5
 # The dual is solved on a sample. What that misses is corrected from all rows, in damped steps.
 _SAMPLED_ROWS, _DAMPING = 8_000, 0.7
-_SAMPLED_A_CODE, _MOST_SAMPLED = 60, 20_000
+_SAMPLED_A_CODE, _SAMPLED_A_CELL = 60, 2_500
+_MOST_SAMPLED, _MOST_SAMPLED_SCORES = 60_000, 2**24
 _SCORES_AT_ONCE = 2**21
 # As a share of the utility that the codes gain over a single one.
 _TEMPERATURE = 0.02
@@ -36,9 +38,6 @@ _LEAST_RIDGE = 5
 _AIM = 0.98
 # The share of that gain that an excess of one standard error costs, for each that it had at first.
 _EXCESS_COST = 0.03
-# A pair this many times noisier than the clearest, and noisier than the limit, is blurred. Its
-# excess takes a share of the gain that is left, so that it can't cost all the others their codes.
-_BLURRED = 3
 # Fewer codes have a tighter certificate, so they win unless more score this much better.
 _WORTH_MORE_CODES = 0.004
 _MERGERS_TRIED = 28
@@ -132,10 +131,9 @@ class Solver:
         with threadpool_limits(1):
             rounds = list(self._rounds(limit, count, utility))
 
-        def excess(differences: np.ndarray) -> np.ndarray:
-            return (balance.distances(differences) - balance.slack(limit)).clip(0) / balance.errors
-
-        is_sharp = balance.errors <= max(limit, _BLURRED * balance.errors.min(initial=1))
+        excess = partial(balance.excess, limit=limit)
+        # A blurred pair's excess takes a share of the gain that is left, and so never all of it.
+        is_sharp = ~balance.is_blurred(limit)
         clarity = np.maximum(excess(rounds[0].differences) * is_sharp, 1)
 
         def merit(solution: Solution) -> float:
@@ -168,8 +166,13 @@ class Solver:
             return
         # A cell of few rows can't tell a small difference from none, so it pays little for one.
         least_ridge = _LEAST_RIDGE / (count * np.maximum(balance.sizes, 1) * solution.gain)
-        ridge = least_ridge
-        for done in range(_ROUNDS):
+        ridge, temperature = least_ridge, 0.0
+        for done in range(_ROUNDS + _COOLING_ROUNDS):
+            if done >= _ROUNDS:
+                # A soft choice splits a group's nearly equal rows, which a hard one must too.
+                if self.fewest_rows or (balance.excess(solution.differences, limit) < 0.5).all():
+                    return
+                temperature *= _COOLING
             if done < _ROUNDS_WITH_NEW_CENTRES:
                 centres, is_used = (
                     solution.centres,
@@ -194,7 +197,8 @@ class Solver:
         # Even steps through the rows in order of u(x) have less noise than a random sample.
         order = np.argsort(self.kept[:, 0], kind="stable")
         ends = np.cumsum((weights * need)[order])
-        size = max(_SAMPLED_ROWS, min(_SAMPLED_A_CODE * count, _MOST_SAMPLED))
+        wanted = max(_SAMPLED_A_CODE * count, _SAMPLED_A_CELL * chances.shape[1])
+        size = max(_SAMPLED_ROWS, min(wanted, _MOST_SAMPLED, _MOST_SAMPLED_SCORES // count))
         steps = (np.arange(size) + 0.5) / size * ends[-1]
         rows, counts = np.unique(order[np.searchsorted(ends, steps)], return_counts=True)
         return rows, counts / need[rows] / (counts / need[rows]).sum()

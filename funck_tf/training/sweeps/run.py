@@ -15,7 +15,7 @@ import numpy as np
 from tqdm import tqdm
 
 from funck_tf.data.messages import notify
-from funck_tf.data.schema import Schema
+from funck_tf.data.schema import Schema, require_schema
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.probe_models import Probe, Protocol
@@ -79,6 +79,9 @@ def sweep(
             if the cluster has any.
         **settings: what all members share, named as in the grid.
     """
+    require_schema("sweep", schema)
+    if schema.target:
+        schema.target.classes_for("A sweep", "Use search, or train and audit each model.")
     is_usual, optimizer = optimizer == "adam", scheduled_optimizer(optimizer)
     # As text, so that 0.001 doesn't come back from float32 with more digits.
     own_rate = float(str(optimizer.learning_rate.numpy()))
@@ -172,6 +175,8 @@ def _tell_of_failures(result: SweepResult) -> None:
 def _fingerprint(workload: Workload, described: dict[str, Any]) -> str:
     schema = workload.schema
     columns = [schema.get_config()[role] for role in ("features", "target", "sensitive")]
+    # It changes nothing in a sweep, and a folder from before it was stored must still resume.
+    (columns[1] or {}).pop("positive_is_guess", None)
     digest = hashlib.sha256(json.dumps([described, columns], sort_keys=True).encode())
     layer = Preprocessing(schema)
     for table in (workload.training, workload.validation, workload.scorer.table):
@@ -186,5 +191,7 @@ def _as_trained_on(layer: Preprocessing, table: Table) -> Iterator[np.ndarray]:
         yield from (part.numpy() for part in layer.compact(raw))
     yield layer.read_groups(table)
     target = layer.schema.target
-    if target and target.name in table:
+    if target and all(name in table for name in target.names):
         yield target.codes(table).astype(np.int32)
+    if layer.schema.weight:
+        yield layer.schema.weights(table)

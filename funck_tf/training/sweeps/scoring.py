@@ -54,7 +54,7 @@ class Scorer:
         mean = posterior.mean().numpy()
         z = model.release.seeded(posterior, 0)
         figures = self._probe(z)
-        of_mean = score_representation(Rows(mean, None, self._rows.s))
+        of_mean = score_representation(Rows(mean, None, self._rows.s, None, self._rows.weights))
         figures["leakage_of_mean"] = of_mean["linear_s_auc"]
         if model.predictor and self._rows.y is not None:
             figures |= self._interventions(model, z, self._rows.y)
@@ -70,7 +70,13 @@ class Scorer:
         target, x = self.schema.target, feature_matrix(self.schema, self.table)
         y = target.labels(self.table) if target else None
         y = y if y is not None and (y != UNKNOWN).any() else None
-        return Rows(x, y, self.schema.sensitive.observed_groups(self.table)[0], x)
+        return Rows(
+            x,
+            y,
+            self.schema.sensitive.observed_groups(self.table)[0],
+            x,
+            self.schema.weights(self.table),
+        )
 
     def _probe(self, z: np.ndarray) -> Figures:
         figures = score_representation(
@@ -92,11 +98,11 @@ class Scorer:
         if (name := self.fidelity_column) is None:
             return {}
         (column,) = (feature for feature in self.schema.features if feature.name == name)
-        known = ~np.isnan(column.read(self.table))
-        values = self._rows.z[known, feature_slices(self.schema)[name].start]
+        values = self._rows.z[:, feature_slices(self.schema)[name].start]
+        values = np.where(np.isnan(column.read(self.table)), np.nan, values)
         figures = {}
         for probe in (probe for probe in self.probes if probe in REGRESSION_PROBES):
-            rebuilt = regress(probe, z[known], values, protocol=self.protocol)
+            rebuilt = regress(probe, z, values, weights=self._rows.weights, protocol=self.protocol)
             is_paper = self.protocol == "paper"
             found = fold_medians(rebuilt.per_fold()) if is_paper else rebuilt.pooled()
             figures[f"{probe}_x_mae"] = found["mae"]
@@ -111,6 +117,6 @@ class Scorer:
         for name in INTERVENTIONS:
             s = model.preprocessing.condition(known, name)
             predicted = model.answers(z, s).numpy().argmax(axis=1)
-            figures[f"{name}_accuracy"] = metrics.accuracy(y, predicted)
-            figures[f"{name}_gap"] = metrics.discrimination(predicted, groups)
+            figures[f"{name}_accuracy"] = metrics.accuracy(y, predicted, self._rows.weights)
+            figures[f"{name}_gap"] = metrics.discrimination(predicted, groups, self._rows.weights)
         return figures
