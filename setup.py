@@ -31,6 +31,7 @@ setup(
         "platformdirs>=4.6",
         "pooch>=1.8",
         "pyarrow>=16",
+        "pyreadstat>=1.3.8",
         # TFX pins 1.5.2. Only funck_tf.sklearn needs 1.6, and it says so.
         "scikit-learn>=1.5.2",
         "scipy>=1.13",
@@ -57,6 +58,7 @@ setup(
             "nbclient",
             "nbformat",
             "openpyxl",
+            "polars",
             "pytest",
             "pytest-xdist",
             "pyyaml",

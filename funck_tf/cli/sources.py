@@ -13,7 +13,7 @@ from funck_tf.data.reading import ReadOptions, read_chunks, read_table
 from funck_tf.errors import FunckError, suggest
 from funck_tf.zoo.catalogue import find, names
 
-DATA_HELP = f"a file, or a known data set: {', '.join(datasets.names())}"
+DATA_HELP = f"a file, a folder of Parquet parts, or a known data set: {', '.join(datasets.names())}"
 MODEL_HELP = "a .keras file, a zoo entry's folder, or a name from `funck zoo list`"
 KEY_VARIABLE = "FUNCK_KEY"
 
@@ -27,7 +27,12 @@ def add_reading_options(parser: ArgumentParser) -> None:
     group.add_argument("--sheet", metavar="NAME", help="the sheet of an Excel file")
     group.add_argument("--header-row", metavar="N", type=int, help="line of the names; 0 for none")
     group.add_argument("--footer-rows", metavar="N", type=int, help="rows to leave out at the end")
-    group.add_argument("--missing", metavar="TEXT", action="append", help="means an empty cell")
+    group.add_argument(
+        "--missing",
+        metavar="TEXT",
+        action="append",
+        help="a word or value that means an empty cell",
+    )
 
 
 def add_output_options(parser: ArgumentParser, metavar: str, holds: str) -> None:

@@ -1,6 +1,7 @@
 """The wording that errors and notices about input share."""
 
 import inspect
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
@@ -21,8 +22,11 @@ def option(name: str, value: object) -> str:
         word = " ".join(f"{key}={_shell_word(item)}" for key, item in value.items())
     else:
         word = _shell_word(value)
-    quote = "" if word.replace("=", "").replace("_", "").replace("-", "").isalnum() else "'"
-    return f"--{name.replace('_', '-')} {quote}{word}{quote} ({name}={value!r} in Python)"
+    is_plain = word.replace("=", "").replace("_", "").replace("-", "").isalnum()
+    shown = word if is_plain else "'{}'".format(word.replace("'", "'\\''"))
+    # argparse takes anything else that starts with a hyphen for a flag.
+    gap = "=" if re.match(r"-(?!\d*\.?\d+$)", word) else " "
+    return f"--{name.replace('_', '-')}{gap}{shown} ({name}={value!r} in Python)"
 
 
 def quoted(values: Iterable[object], most: int = SHOWN) -> str:
@@ -44,11 +48,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def bad_cells(cells: pd.Series, bad: np.ndarray, problem: str, remedy: str) -> FunckError:
-    """An error that names the first few bad cells. A file's rows are indexed by line or row."""
-    rows = np.flatnonzero(bad)
+def located(cells: pd.Series, row: int) -> str:
+    """The cell at this position, and where it is. A file's rows are indexed by line or row."""
     place = cells.index.name if cells.index.name in ("line", "row") else "index"
-    found = [f"{quoted([cell])} at {place} {i}" for i, cell in cells.iloc[rows[:SHOWN]].items()]
+    return f"{quoted([cells.iloc[row]])} at {place} {cells.index[row]}"
+
+
+def bad_cells(cells: pd.Series, bad: np.ndarray, problem: str, remedy: str) -> FunckError:
+    """An error that names the first few bad cells."""
+    rows = np.flatnonzero(bad)
+    found = [located(cells, row) for row in rows[:SHOWN]]
     more = f" and {len(rows) - SHOWN:,} more" if len(rows) > SHOWN else ""
     return FunckError(f"Column {cells.name!r} {problem}: {', '.join(found)}{more}. {remedy}")
 

@@ -32,10 +32,7 @@ class Table:
         """Wrap a DataFrame, a dict of columns and blocks, an Arrow or Polars table, or a file."""
         if isinstance(data, Table):
             return data
-        if isinstance(data, str | os.PathLike):
-            data = read_table(data)
-        elif hasattr(type(data), "to_pandas"):
-            data = data.to_pandas()
+        data = read_table(data) if isinstance(data, str | os.PathLike) else as_pandas(data)
         if isinstance(data, pd.DataFrame):
             return cls(_named(data.items()), data.index)
         if not isinstance(data, Mapping) or not data:
@@ -112,6 +109,13 @@ class Table:
         if len(found) > 1:
             raise FunckError(f"{name!r} could be any of the columns {quoted(found)}. Rename one.")
         return found[0] if found else None
+
+
+def as_pandas(data: Any) -> Any:
+    """An Arrow or Polars table or column as pandas has it. Anything else stays as it is."""
+    if hasattr(type(data), "collect_schema") and hasattr(type(data), "collect"):  # a LazyFrame
+        data = data.collect()
+    return data.to_pandas() if hasattr(type(data), "to_pandas") else data
 
 
 def _named(items: Iterable[tuple[Any, Any]]) -> dict[str, Cells]:

@@ -41,7 +41,7 @@ def test_spellings_of_numbers(cell, number):
     np.testing.assert_equal(to_numbers(pd.Series([cell, None])), [number, np.nan])
 
 
-@pytest.mark.parametrize("cell", ["2_1", "1.2.3", "0x10", "12 kg", "#DIV/0!", "5 - 7", "$", "1 2"])
+@pytest.mark.parametrize("cell", ["2_1", "1.2.3", "0x10", "12 kg", "free", "5 - 7", "$", "1 2"])
 def test_other_text_is_no_number(cell):
     with pytest.raises(FunckError, match=r"'price' must hold numbers.* at index b"):
         to_numbers(pd.Series(["1", cell], ["a", "b"], name="price"))

@@ -10,11 +10,13 @@ from scipy import sparse
 
 from funck_tf.data.capacity import MAX_CATEGORIES, MAX_INPUTS
 from funck_tf.data.columns import Categorical, Numeric, NumericKind
-from funck_tf.data.infer.kinds import FEW_VALUES, Unusable, detect_kind
+from funck_tf.data.infer.codes import note_codes
+from funck_tf.data.infer.kinds import Unusable, detect_kind
 from funck_tf.data.infer.notes import Notes
 from funck_tf.data.infer.scaling import heavy_tail, moments
+from funck_tf.data.infer.stand_ins import note_stand_ins
 from funck_tf.data.infer.vocabulary import count_categories, in_order
-from funck_tf.data.messages import option, quoted
+from funck_tf.data.messages import option
 from funck_tf.data.parsing.numbers import to_numbers
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
@@ -29,11 +31,10 @@ def infer_features(
     if not features:
         raise FunckError(" ".join(["The table has no column to use as a feature.", *notes.texts]))
     _check_size(sum(f.size if isinstance(f, Categorical) else f.width for f in features))
-    if coded := [f.name for f in features if not kinds[f.name] and _may_be_codes(table, f)]:
-        notes.add(
-            f"Read as amounts, though they have few values: {quoted(coded, 10)}; "
-            f"for codes, use {option('kinds', {coded[0]: 'categorical'})}."
-        )
+    amounts = (f for f in features if isinstance(f, Numeric) and f.kind == "numeric")
+    note_codes(
+        ((f.name, f.read(table)) for f in amounts if f.width == 1 and not kinds[f.name]), notes
+    )
     return features
 
 
@@ -69,6 +70,7 @@ def _numeric(table: Table, column: Numeric, notes: Notes) -> Numeric:
     column = replace(column, has_missing=bool(np.isnan(numbers).any()))
     if column.kind in ("count", "binary"):
         return column
+    note_stand_ins(column.name, numbers, notes, are_days=column.kind == "date")
     if infinite := int(np.isinf(numbers).sum()):
         notes.warn(f"{column.name!r} is infinite in {infinite:,} of its cells, which are clipped.")
     if tail := heavy_tail(numbers):
@@ -105,14 +107,6 @@ def _block(table: Table, name: str, kind: str | None) -> Numeric:
         row = block.tocoo().row[first] if sparse.issparse(block) else first // column.width
         column.read(table.take(np.array([row])))  # raises, naming the row
     return column
-
-
-def _may_be_codes(table: Table, feature: Numeric | Categorical) -> bool:
-    if not isinstance(feature, Numeric) or feature.kind != "numeric" or feature.width > 1:
-        return False
-    values = pd.unique(feature.read(table))
-    is_few = len(values) <= min(FEW_VALUES, len(table) / 10)
-    return is_few and np.array_equal(values, values.round(), equal_nan=True)
 
 
 def _check_size(inputs: int) -> None:

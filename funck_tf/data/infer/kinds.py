@@ -10,7 +10,9 @@ from funck_tf.data.infer.notes import Notes
 from funck_tf.data.messages import bad_cells, option, quoted
 from funck_tf.data.parsing.dates import likeliest_dates
 from funck_tf.data.parsing.distinct import Parsed, distinct
+from funck_tf.data.parsing.no_answers import excused, if_missing, no_answer_notice
 from funck_tf.data.parsing.numbers import has_codes, likeliest_numbers
+from funck_tf.data.reading.source import ROW_LABELS
 from funck_tf.data.spelling import distinct_texts
 
 # Up to this many different values could be codes for categories.
@@ -20,6 +22,16 @@ _ENOUGH_ROWS = 20
 _ENOUGH_ROWS_FOR_A_COUNTER = 50
 _MOSTLY = 0.9
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: 0$)|[a-z](Id|ID)$")
+_PERSON = (
+    "(cust(omer)?|client|user|member|patient|person|applicant|borrower|respondent|subject"
+    "|participant|employee|student)"
+)
+_PERSON_ID = re.compile(
+    rf"({_PERSON}|account|acct|household|hh) ?(id( \w+)?|no|nr|nbr|num|number|key|ref|code)"
+)
+# What pandas, R and Stata call the row labels that they save.
+_ROW_LABEL = re.compile(r"index|level_0|unnamed: 0\.\d|row[ _.]?(names?|nr|num|number)|\.\.\.1")
+_FEW_WORDS = 5
 
 
 class Unusable(NamedTuple):
@@ -29,11 +41,23 @@ class Unusable(NamedTuple):
 _ID = Unusable("looks like an id")
 
 
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
+
+
 def is_named_like_an_id(name: str) -> bool:
-    return bool(_ID_NAME.search(name))
+    return bool(_ID_NAME.search(name) or _PERSON_ID.fullmatch(" ".join(words_of(name))))
+
+
+def is_named_after_a_person(name: str) -> bool:
+    """As in `customer`, `patient_nbr` or `id_client`."""
+    words = " ".join(words_of(name))
+    return bool(re.fullmatch(f"(id )?{_PERSON}", words) or _PERSON_ID.fullmatch(words))
 
 
 def detect_kind(cells: pd.Series, notes: Notes) -> str | Unusable:
+    if cells.name in cells.attrs.get(ROW_LABELS, ()):
+        return Unusable("was saved as a DataFrame's index")
     rows, values = distinct(cells)
     if len(values) == 0:
         return Unusable("is empty")
@@ -45,26 +69,43 @@ def detect_kind(cells: pd.Series, notes: Notes) -> str | Unusable:
     if is_boolean or isinstance(cells.dtype, pd.CategoricalDtype):
         return _kind_of_text(cells)
 
-    numbers = likeliest_numbers(cells)
-    if _mostly_fits(numbers):
-        is_few = len(values) <= FEW_VALUES
-        is_digits = all(isinstance(value, str) for value in values) and _is_whole(numbers.values)
-        if (is_digits and is_few and not numbers.bad.any()) or (
-            _is_whole(numbers.values) and has_codes(cells)
-        ):
+    strict = likeliest_numbers(cells)
+    if _mostly_fits(numbers := excused(cells, strict)):
+        is_few, is_whole = len(values) <= FEW_VALUES, _is_whole(numbers.values)
+        if is_whole and has_codes(cells):
+            return _kind_of_text(cells)
+        if is_whole and is_few and not strict.bad.any() and all(isinstance(v, str) for v in values):
+            notes.add(
+                f"{cells.name!r} has digits stored as text, so it is read as categories; "
+                f"for amounts, use {option('kinds', {cells.name: 'numeric'})}."
+            )
             return _kind_of_text(cells)
         if not numbers.bad.any():
+            if strict.bad.any():
+                notes.add(no_answer_notice(cells, strict))
             return _kind_of_numbers(str(cells.name), numbers.values, notes)
         if not is_few:
             raise _mixed(cells, numbers, "numbers")
-        notes.warn(
-            f"{cells.name!r} is read as categories, because it has "
-            f"{quoted(cells[numbers.bad].unique())} among its numbers."
-        )
-    elif _mostly_fits(dates := likeliest_dates(cells)):
+        return _spoilt(cells, numbers, "numbers", notes)
+    if _mostly_fits(dates := excused(cells, strict := likeliest_dates(cells))):
         if dates.bad.any():
             raise _mixed(cells, dates, "dates")
+        if strict.bad.any():
+            notes.add(no_answer_notice(cells, strict))
         return "date"
+    for reading, what in ((numbers, "numbers"), (dates, "dates")):
+        words = len(distinct(cells[reading.bad])[1])
+        if 0 < words <= _FEW_WORDS and len(pd.unique(reading.values)) > FEW_VALUES:
+            return _spoilt(cells, reading, what, notes)
+    return _kind_of_text(cells)
+
+
+def _spoilt(cells: pd.Series, reading: Parsed, what: str, notes: Notes) -> str | Unusable:
+    bad = cells[reading.bad]
+    notes.warn(
+        f"{cells.name!r} is read as categories, because it has {quoted(bad.unique())} among its "
+        f"{what}. {if_missing(bad)}".strip()
+    )
     return _kind_of_text(cells)
 
 
@@ -75,6 +116,8 @@ def _kind_of_numbers(name: str, numbers: np.ndarray, notes: Notes) -> str | Unus
         return "binary"
     if not _is_whole(values):
         return "numeric"
+    if _ROW_LABEL.fullmatch(name.lower()) and len(values) > len(present) / 2:
+        return _ID
     if is_named_like_an_id(name):
         if len(values) > len(present) / 2:
             return _ID
@@ -110,4 +153,5 @@ def _is_whole(numbers: np.ndarray) -> bool:
 def _mixed(cells: pd.Series, reading: Parsed, what: str) -> Exception:
     as_categories = option("kinds", {cells.name: "categorical"})
     remedy = f"Correct or empty these cells, or read it as categories with {as_categories}."
+    remedy = f"{if_missing(cells[reading.bad])} {remedy}".strip()
     return bad_cells(cells, reading.bad, f"holds {what}, except for", remedy)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from funck_tf.data.infer.kinds import is_named_like_an_id
+from funck_tf.data.infer.kinds import FEW_VALUES, is_named_after_a_person, is_named_like_an_id
 from funck_tf.data.infer.notes import Notes
 from funck_tf.data.messages import option
 from funck_tf.data.parsing.distinct import distinct
@@ -29,13 +29,17 @@ def repeated_ids(table: Table, names: list[str], groups: np.ndarray, notes: Note
             people.max() + 1,
             pd.Series(people).duplicated().to_numpy() & (people >= 0),
         )
-        is_many = count >= max(_FEWEST_PEOPLE, len(table) / _MOST_ROWS_EACH)
-        if not is_many or is_repeat.mean() < _FEWEST_REPEATS:
+        if is_person := is_named_after_a_person(name):
+            is_repeated = count > FEW_VALUES and is_repeat.any()
+        else:
+            is_many = count >= max(_FEWEST_PEOPLE, len(table) / _MOST_ROWS_EACH)
+            is_repeated = is_many and is_repeat.mean() >= _FEWEST_REPEATS
+        if not is_repeated:
             continue
         first = pd.Series(groups).groupby(people).transform("first").to_numpy()
         is_kept = (first == groups)[is_repeat]
         keeps_group = is_kept.mean() >= _NEARLY_ALL and by_chance ** len(is_kept) < _FLUKE
-        if (is_named := is_named_like_an_id(name)) or keeps_group:
+        if (is_named := is_person or is_named_like_an_id(name)) or keeps_group:
             notes.warn(
                 f"{name!r} looks like an id that repeats{', so it is no feature' * is_named}. If "
                 "one person has several rows, they land in both training and test, and flatter "

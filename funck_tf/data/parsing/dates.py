@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from funck_tf.data.messages import bad_cells, option
 from funck_tf.data.parsing.distinct import Parsed, parse, to_floats
+from funck_tf.data.parsing.no_answers import excused, values_of
 
 DATE_ORDERS = ("dmy", "mdy")
 
@@ -38,7 +39,8 @@ def parse_dates(cells: pd.Series, order: str) -> Parsed:
 def likeliest_dates(cells: pd.Series) -> Parsed:
     """The reading with the fewest bad cells. If two different ones fit, the user must choose."""
     day_first, month_first = (parse_dates(cells, order) for order in DATE_ORDERS)
-    if not (day_first.bad.any() or month_first.bad.any() or day_first.agrees_with(month_first)):
+    is_bad = (excused(cells, reading).bad.any() for reading in (day_first, month_first))
+    if not (day_first.agrees_with(month_first) or any(is_bad)):
         raise bad_cells(
             cells,
             np.abs(day_first.values - month_first.values) > 0,
@@ -92,8 +94,5 @@ def _from_object(value: Any) -> float:
 
 def to_days(cells: pd.Series) -> np.ndarray:
     """Dates as float64 days since 1970, with NaN for a missing cell."""
-    days, bad = likeliest_dates(cells)
-    if bad.any():
-        remedy = "Write them like 2024-01-31, not as serial numbers or with two-digit years."
-        raise bad_cells(cells, bad, "must hold dates", remedy)
-    return days
+    remedy = "Write them like 2024-01-31, not as serial numbers or with two-digit years."
+    return values_of(cells, likeliest_dates(cells), "must hold dates", remedy)

@@ -12,19 +12,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from funck_tf.data.messages import bad_cells, option
+from funck_tf.data.messages import bad_cells, notify, option
 from funck_tf.data.parsing.distinct import Parsed, distinct, parse, to_floats
+from funck_tf.data.parsing.no_answers import excused, values_of
+from funck_tf.data.parsing.units import CURRENCY, Units
 from funck_tf.errors import FunckError
 
 DECIMAL_MARKS = (".", ",")
 
-_CURRENCY = r"(?:(?:us|ca|au|nz|hk|r|a|c)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|kr\.?|zł|kč)"
 _SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}"
 # Each rewrite takes a spelling one step nearer to a bare numeral.
 _REWRITES = (
-    ("[\N{MINUS SIGN}\N{EN DASH}]", "-"),
-    (rf"^([-+(]?) ?{_CURRENCY} ?([-+(]?[\d.,].*)$", r"\1\2"),
-    (rf"(\d\)?) ?{_CURRENCY}(\)?)$", r"\1\2"),
+    ("[\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}]", "-"),
+    (r"\s+", " "),
+    (rf"^(?:{CURRENCY} ?-+|-+ ?{CURRENCY})$", "0"),  # a spreadsheet's accounting format
+    (r"(\d)[.,]--?( |$)", r"\1\2"),  # 12,- has no cents
+    (r"([(]) | ([)])", r"\1\2"),
+    (rf"^([-+(]?) ?{CURRENCY} ?([-+(]?[\d.,].*)$", r"\1\2"),
+    (rf"(\d\)?) ?{CURRENCY}(\)?)$", r"\1\2"),
     (r"^\((.+)\)$|^(.*\d)-$", r"-\1\2"),
     (r"^([^e]*\d) ?%$", r"\1e-2"),
 )
@@ -49,7 +54,7 @@ def likeliest_numbers(cells: pd.Series) -> Parsed:
     if cells.dtype.kind in "biuf" or not has_match(cells, ","):
         return point
     comma = parse_numbers(cells, ",")
-    if not point.bad.any() and not comma.bad.any() and not point.agrees_with(comma):
+    if not (point.agrees_with(comma) or any(excused(cells, r).bad.any() for r in (point, comma))):
         raise decimal_in_doubt(cells, point, comma)
     return min(point, comma, key=lambda reading: reading.bad.sum())
 
@@ -66,6 +71,10 @@ def decimal_in_doubt(cells: pd.Series, point: Parsed, comma: Parsed) -> FunckErr
 def has_codes(cells: pd.Series) -> bool:
     """Whether some cell, such as 007, would lose digits as a number."""
     return cells.dtype.kind not in "biuf" and has_match(cells, _CODE)
+
+
+def are_codes(cells: pd.Series) -> np.ndarray:
+    return cells.astype("string").str.contains(r"^\s*0\d+\s*$", na=False).to_numpy(bool)
 
 
 def has_match(cells: pd.Series, pattern: str) -> bool:
@@ -89,7 +98,10 @@ def _from_text(texts: pa.Array, decimal: str) -> np.ndarray:
 def _from_object(value: Any) -> float:
     if isinstance(value, pd.Timedelta):
         return value / pd.Timedelta(days=1)
-    return float(value) if isinstance(value, numbers.Real | Decimal | np.bool_) else np.nan
+    with suppress(OverflowError):
+        if isinstance(value, numbers.Real | Decimal | np.bool_):
+            return float(value)
+    return np.nan
 
 
 def to_numbers(cells: Any) -> np.ndarray:
@@ -101,7 +113,12 @@ def to_numbers(cells: Any) -> np.ndarray:
             return np.asarray(cells, np.float64)
         except (TypeError, ValueError) as error:
             raise FunckError(f"A block of features must hold only numbers: {error}.") from error
-    numbers, bad = likeliest_numbers(cells)
-    if bad.any():
-        raise bad_cells(cells, bad, "must hold numbers", "Correct or empty these cells.")
-    return numbers
+    reading = likeliest_numbers(cells)
+    values = values_of(cells, reading, "must hold numbers", "Correct or empty these cells.")
+    if cells.dtype.kind not in "biuf":
+        units = Units(cells.name).see(cells, values)
+        if problem := units.mixed_percent():
+            raise FunckError(problem)
+        if notice := units.mixed_currencies():
+            notify(notice)
+    return values

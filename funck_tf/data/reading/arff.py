@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from funck_tf.data.reading.body import Body
 from funck_tf.data.reading.header import Row
+from funck_tf.data.reading.limits import check_columns
 from funck_tf.data.reading.source import Source
 from funck_tf.data.reading.text import TextFile
 from funck_tf.errors import FunckError
 
-_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
-_CELL = re.compile(rf"\s*({_QUOTED}|[^,]*?)\s*,")
+_CELL = re.compile(rf"\s*+({_QUOTED}|[^,]*+)\s*+,")
 
 
 def open_arff(file: TextFile) -> Source:
@@ -19,13 +20,14 @@ def open_arff(file: TextFile) -> Source:
     for data_line, line in _lines(file):  # noqa: B007
         if attribute := _ATTRIBUTE.fullmatch(line):
             types[_unquoted(attribute[1])] = attribute[2]
+            check_columns(file.path, len(types))
         elif line.lower() == "@data" and types:
             break
     else:
         raise FunckError(f"{file.path} is not a whole ARFF file: it lacks @attribute or @data.")
     body = Body(file.path, list(types), header_end=data_line, footer_rows=0, is_text=True)
     nominal = frozenset(name for name, kind in types.items() if kind.startswith("{"))
-    return Source(lambda: body.blocks(_rows(file)), nominal)
+    return Source(lambda: body.blocks(_rows(file)), len(types), nominal)
 
 
 def _lines(file: TextFile) -> Iterator[tuple[int, str]]:
@@ -38,7 +40,9 @@ def _rows(file: TextFile) -> Iterator[Row]:
     for number, line in _lines(file):
         if line.startswith("{"):
             raise FunckError(f"{file.path}: line {number} is sparse ARFF. Save it in dense form.")
-        yield number, ["" if cell == "?" else _unquoted(cell) for cell in _CELL.findall(f"{line},")]
+        cells = _CELL.findall(f"{line},")
+        check_columns(file.path, len(cells))
+        yield number, ["" if cell == "?" else _unquoted(cell) for cell in map(str.rstrip, cells)]
 
 
 def _unquoted(text: str) -> str:

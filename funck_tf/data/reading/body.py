@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 
 from funck_tf.data.messages import SHOWN, option
 from funck_tf.data.reading.header import (
-    HEAD_ROWS,
     UNNAMED,
     Row,
     column_names,
     filled,
     find_header,
+    first_few,
     header_end,
 )
 from funck_tf.errors import FunckError
@@ -27,6 +27,10 @@ from funck_tf.errors import FunckError
 CELLS_A_BLOCK = 2**19
 
 _TOTAL_WORDS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
+
+
+def rows_a_block(width: int) -> int:
+    return max(CELLS_A_BLOCK // max(width, 1), 1)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Body:
         is_text: bool,
     ) -> "Body":
         below = (row for row in rows if row[0] >= (header_row or 0) and filled(row))
-        head = list(islice(below, HEAD_ROWS))
+        head = first_few(below, lambda row: sum(len(str(cell)) for cell in row[1]))
         if not head:
             raise FunckError(
                 f"{path} is empty" + (f" from line {header_row}." if header_row else ".")
@@ -73,7 +77,7 @@ class Body:
             # One flat list: a list for each row would keep the garbage collector busy.
             flat: list[Any] = []
             lines, ragged = [], []
-            for line, cells in islice(body, max(CELLS_A_BLOCK // width, 1)):
+            for line, cells in islice(body, rows_a_block(width)):
                 if len(cells) != width:
                     if (self.is_text and len(cells) < named) or filled((line, cells[width:])):
                         ragged.append(f"line {line} has {len(cells)}")
@@ -116,12 +120,21 @@ class Body:
         if not self.is_text:
             cells = np.array(flat, object).reshape(-1, width)
             return pd.DataFrame(cells, pd.Index(lines, name="row"), self.names, dtype=object)
-        texts = pc.utf8_trim_whitespace(pa.array(flat, pa.large_string()))
+        texts = pc.utf8_trim_whitespace(_with_zeros(pa.array(flat, pa.large_string())))
         columns = {
             name: pd.arrays.ArrowStringArray(texts.take(np.arange(i, len(texts), width)))
             for i, name in enumerate(self.names)
         }
         return pd.DataFrame(columns, pd.Index(lines, name="line"))
+
+
+def _with_zeros(texts: pa.Array) -> pa.Array:
+    """Excel's accounting style saves 0 as a dash and three spaces. A typed dash is missing."""
+    is_zero = pc.equal(texts, "-   ")
+    if not pc.any(is_zero).as_py():
+        return texts
+    is_aligned = pc.any(pc.match_substring_regex(texts, r"\d  $")).as_py()  # padded by a program
+    return texts if is_aligned else pc.if_else(is_zero, pa.scalar("0", texts.type), texts)
 
 
 def _first_text(cells: Sequence[Any]) -> str:

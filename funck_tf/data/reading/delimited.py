@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
+from funck_tf.data import capacity
 from funck_tf.data.messages import option
 from funck_tf.data.reading.body import Body
-from funck_tf.data.reading.header import HEAD_ROWS, Row
+from funck_tf.data.reading.header import Row, first_few
+from funck_tf.data.reading.limits import check_columns, too_long
 from funck_tf.data.reading.options import ReadOptions
 from funck_tf.data.reading.source import Source
 from funck_tf.data.reading.text import TextFile
@@ -21,7 +22,7 @@ _FENCE = "```"
 
 
 def open_delimited(file: TextFile, options: ReadOptions) -> Source:
-    head = list(islice(file.lines(), HEAD_ROWS))
+    head = first_few(file.lines(), len)
     hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
     separator = options.get("separator") or (hint[1] if hint else _detect_separator(file, head))
 
@@ -36,18 +37,29 @@ def open_delimited(file: TextFile, options: ReadOptions) -> Source:
         is_text=True,
     )
     # Spreadsheets write semicolons where the comma is the decimal mark.
-    return Source(lambda: body.blocks(rows()), usual_decimal=None if separator == ";" else ".")
+    usual_decimal = None if separator == ";" else "."
+    return Source(lambda: body.blocks(rows()), len(body.names), usual_decimal=usual_decimal)
 
 
 def _rows(file: TextFile, separator: str) -> Iterator[Row]:
+    line, length = 1, 0
+
+    def lines() -> Iterator[str]:
+        nonlocal length
+        for text in file.lines():
+            # With line ends inside quotes, a row of short lines can still be endless.
+            if (length := length + len(text)) > capacity.MAX_ROW_LENGTH:
+                raise too_long(file.path, f"the row at line {line}")
+            yield text
+
     # Without `strict`, one stray quotation mark would swallow the rows after it.
-    reader = csv.reader(file.lines(), delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
+            check_columns(file.path, len(cells))
             if len(cells) != 1 or not cells[0].startswith(_FENCE):
                 yield line, cells
-            line = reader.line_num + 1
+            line, length = reader.line_num + 1, 0
     except csv.Error as error:
         raise FunckError(
             f"{file.path}: the row at line {line} has a stray quotation mark or a huge cell "

@@ -1,4 +1,4 @@
-"""Open a file, compressed or not, and tell its format from its content."""
+"""Open a file, compressed or not."""
 
 import bz2
 import gzip
@@ -9,15 +9,17 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 
 from funck_tf.data.messages import quoted
+from funck_tf.data.reading.limits import check_unpacked
 from funck_tf.errors import FunckError, suggest
 
-_ZIP = b"PK\x03\x04"
+ZIP = b"PK\x03\x04"
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh[1-9]1AY": bz2.open,
@@ -25,17 +27,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"[(]\xb5/\xfd": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
 }
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
-_FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
-    b"%PDF": "a PDF file",
-    b"\x80\x04": "a pickle",
-    b"\x80\x05": "a pickle",
-    b"\x93NUMPY": "a NumPy array",
-    b"\x89PNG": "an image",
-    b"\x89HDF": "an HDF5 file",
-    b"ARROW1": "a Feather file",
-    b"SQLite format": "a database",
-}
 
 
 @contextmanager
@@ -47,7 +38,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             file: IO[bytes] = stack.enter_context(path.open("rb"))
             start = file.read(8)
             file.seek(0)
-            if start.startswith(_ZIP):
+            if start.startswith(ZIP):
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 if "xl/workbook.xml" not in archive.namelist():
                     file = stack.enter_context(archive.open(_only_member(path, archive)))
@@ -56,20 +47,30 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
                 if re.match(magic, start):
                     file = stack.enter_context(decompress(file))
             yield file
+    except MemoryError:  # Arrow's is an ArrowException too
+        raise
     except _DAMAGE as error:
         raise FunckError(
             f"Can't read {path}, which may be damaged or cut short: {error}"
         ) from error
 
 
-def binary_format(path: Path) -> str | None:
-    """The name of the format, or None for text."""
+@contextmanager
+def open_seekable(path: Path) -> Iterator[IO[bytes]]:
+    """For a format that is read out of order, which a decompressor is too slow for."""
     with open_bytes(path) as file:
-        start = file.read(16)
-    for magic, what in _FOREIGN.items():
-        if start.startswith(magic):
-            raise FunckError(f"{path} is {what}. Save the table as CSV, Parquet or .xlsx.")
-    return {b"PAR1": "parquet", _ZIP: "excel"}.get(start[:4])
+        if isinstance(getattr(file, "raw", None), io.FileIO):
+            yield file
+            return
+        size = 0
+        for block in in_blocks(file):
+            check_unpacked(path, size := size + len(block))
+    with open_bytes(path) as file:
+        yield io.BytesIO(file.read(size))
+
+
+def in_blocks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, 2**16), b"")
 
 
 def _check_is_file(path: Path) -> None:
@@ -78,7 +79,7 @@ def _check_is_file(path: Path) -> None:
         hint = suggest(path.name, beside, most=5) if path.suffix and beside else ""
         raise FunckError(f"There is no file {path}. {hint}".strip())
     if not path.is_file():
-        raise FunckError(f"{path} is a folder or a pipe. Give the path of one table file.")
+        raise FunckError(f"{path} is a pipe or a device. Save the table as a file first.")
 
 
 def _only_member(path: Path, archive: zipfile.ZipFile) -> zipfile.ZipInfo:

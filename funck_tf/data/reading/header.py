@@ -1,10 +1,12 @@
 """Find the column names among the first rows of a text file or a sheet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from funck_tf.data import capacity
 from funck_tf.data.messages import notify, option, quoted
 from funck_tf.errors import FunckError
 
@@ -16,6 +18,18 @@ UNNAMED = "Unnamed: "
 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _UNIT = re.compile(r"-+|\[\D.*\]|\(\D+\)")
+
+_Item = TypeVar("_Item")
+
+
+def first_few(rows: Iterable[_Item], length: Callable[[_Item], int]) -> list[_Item]:
+    """The rows to look for the header in: fewer if they are very long."""
+    head, total = [], 0
+    for row in rows:
+        head.append(row)
+        if len(head) == HEAD_ROWS or (total := total + length(row)) > capacity.MAX_ROW_LENGTH:
+            break
+    return head
 
 
 def filled(row: Row) -> set[int]:
@@ -66,12 +80,21 @@ def _like_data(row: Row, head: list[Row]) -> Iterator[bool]:
 
 def column_names(path: Path, cells: Sequence[Any]) -> list[str]:
     names: dict[str, None] = {}
+    copies: Counter[str] = Counter()
+    renamed = []
     for i, cell in enumerate(cells):
         name = given = str(cell).strip() or f"{UNNAMED}{i}"
-        copy = 0
         while name in names:
-            name = f"{given}.{(copy := copy + 1)}"
-        if copy:
-            notify(f"{path} repeats the column name {given!r}. The later one is called {name!r}.")
+            copies[given] += 1
+            name = f"{given}.{copies[given]}"
+        if name != given:
+            renamed.append(name)
         names[name] = None
+    if renamed:
+        notify(
+            f"{path} repeats the column name {quoted(copies)}. The later one is called "
+            f"{quoted(renamed)}."
+            if len(renamed) == 1
+            else f"{path} repeats column names. The later ones are called {quoted(renamed)}."
+        )
     return list(names)

@@ -19,7 +19,7 @@ class ReadOptions(TypedDict, total=False):
     sheet: str | None
     header_row: int | None  # the line of the column names, from 1; 0 if there are none
     footer_rows: int | None  # rows to leave out at the end
-    missing: str | Sequence[str] | None  # texts that mean an empty cell, in any column
+    missing: str | Sequence[str] | None  # texts or values that mean an empty cell, in any column
 
 
 def checked(options: ReadOptions) -> ReadOptions:

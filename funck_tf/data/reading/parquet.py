@@ -1,51 +1,162 @@
-"""Parquet files."""
+"""Parquet: one file, or a folder of parts."""
 
-import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from funck_tf.data.reading.body import CELLS_A_BLOCK
-from funck_tf.data.reading.files import open_bytes
+from funck_tf.data import capacity
+from funck_tf.data.messages import quoted
+from funck_tf.data.reading.body import rows_a_block
+from funck_tf.data.reading.files import open_seekable
+from funck_tf.data.reading.folder import find_parts
+from funck_tf.data.reading.limits import Gauge, too_deep, too_long
 from funck_tf.data.reading.source import Source
+from funck_tf.errors import FunckError
+
+# What pandas and Dask call an index that had no name of its own.
+_NAMELESS = re.compile(r"__index_level_\d+__|__null_dask_index__|index|level_\d+")
+_TEXT = (pa.string(), pa.large_string())
+_PROBE_ROWS = 16
+_BYTES_A_BLOCK = 2**26
 
 
-def open_parquet(path: Path) -> Source:
-    with _opened(path) as parquet:
-        schema = parquet.schema_arrow
+def open_parquet(path: Path, gauge: Gauge) -> Source:
+    parts = find_parts(path) if path.is_dir() else {path: {}}
+    schemas, labels = {}, {}
+    rows = size = longest = 0
+    for part in parts:
+        with _opened(part) as parquet:
+            rows += parquet.metadata.num_rows
+            gauge.check(rows=rows, columns=len(parquet.schema_arrow))
+            longest = max(longest, length := _row_length(part, parquet))
+            gauge.check(size=(size := size + length * parquet.metadata.num_rows))
+            schemas[part], own_labels = _columns(parquet.schema_arrow)
+            labels |= dict.fromkeys(own_labels)
+    schema = _common_schema(schemas)
+    keys = _partition_types(path, parts, schema)
+    step = max(min(rows_a_block(len(schema)), _BYTES_A_BLOCK // max(longest, 1)), 1)
+
+    def batches() -> Iterator[pa.Table]:
+        for part, partition in parts.items():
+            with _opened(part) as parquet:
+                for batch in parquet.iter_batches(step, use_threads=False):
+                    table = pa.table(batch).select(schema.names).cast(schema)
+                    for name, kind in keys.items():
+                        value = pa.scalar(partition[name], pa.string()).cast(kind)
+                        table = table.append_column(name, pa.repeat(value, len(table)))
+                    yield table
 
     def blocks() -> Iterator[pd.DataFrame]:
         row = 1
-        with _opened(path) as parquet:
-            for batch in parquet.iter_batches(max(CELLS_A_BLOCK // max(len(schema), 1), 1)):
-                yield _frame(batch, row)
-                row += len(batch)
+        for table in _joined(batches(), step):
+            _check_cells(path, table)
+            frame = table.to_pandas(ignore_metadata=True, types_mapper=_nullable)
+            yield frame.set_axis(pd.RangeIndex(row, (row := row + len(table)), name="row"))
 
     categorical = frozenset(field.name for field in schema if pa.types.is_dictionary(field.type))
-    return Source(blocks, categorical, is_typed=True)
+    return Source(blocks, len(schema) + len(keys), categorical, True, tuple(labels))
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
-    with open_bytes(path) as file:
-        seekable = file if file.seekable() else io.BytesIO(file.read())
-        yield pq.ParquetFile(seekable, buffer_size=2**16, pre_buffer=False)
+    with open_seekable(path) as file:
+        yield pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
 
 
-def _frame(batch: pa.RecordBatch, first_row: int) -> pd.DataFrame:
-    names = [name for name in batch.schema.names if not name.startswith("__index_level_")]
-    frame = batch.select(names).to_pandas(ignore_metadata=True, types_mapper=_nullable)
-    return frame.set_axis(pd.RangeIndex(first_row, first_row + len(batch), name="row"))
+def _row_length(path: Path, parquet: pq.ParquetFile) -> int:
+    """About how many bytes of text a row has. The footer counts a repeated text only once."""
+    metadata = parquet.metadata
+    for column in map(parquet.schema.column, range(metadata.num_columns)):
+        if column.max_definition_level > 2 * capacity.MAX_NESTING:  # a list takes two levels
+            raise too_deep(path, f"the column {quoted([column.path])}")
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        if group.total_byte_size > capacity.MAX_ROW_LENGTH * max(group.num_rows, 1):
+            raise too_long(path, "a row")
+    texts = [field.name for field in parquet.schema_arrow if field.type in _TEXT]
+    if not (texts and metadata.num_rows):
+        return 0
+    first = next(parquet.iter_batches(_PROBE_ROWS, columns=texts, use_threads=False))
+    return first.nbytes // len(first)
+
+
+def _check_cells(path: Path, table: pa.Table) -> None:
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        is_large = cells.type in _TEXT and cells.nbytes > capacity.MAX_ROW_LENGTH
+        if is_large and (pc.max(pc.utf8_length(cells)).as_py() or 0) > capacity.MAX_ROW_LENGTH:
+            raise too_long(path, f"a cell of {name!r}")
+
+
+def _columns(schema: pa.Schema) -> tuple[pa.Schema, list[str]]:
+    """The columns to read, and those among them that were a named index, which may hold ids."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = [name for name in stored if isinstance(name, str)]  # a plain range is no column
+    fields = [
+        field.with_nullable(True)
+        for field in schema
+        if not (_NAMELESS.fullmatch(field.name) and (field.name in index or field.name[0] == "_"))
+    ]
+    return pa.schema(fields), [field.name for field in fields if field.name in index]
+
+
+def _common_schema(schemas: dict[Path, pa.Schema]) -> pa.Schema:
+    """Parts may differ in the order of their columns, and where a gap made integers floats."""
+    (first, common), *others = schemas.items()
+    if len(set(common.names)) < len(common):
+        raise FunckError(f"{first} has two columns of one name. Rename or drop one.")
+    for part, schema in others:
+        if odd := sorted(set(schema.names) ^ set(common.names)):
+            raise FunckError(
+                f"{first} and {part} are not parts of one table: only one has {quoted(odd)}. "
+                "Give one file, or a folder with one table."
+            )
+        try:
+            common = pa.unify_schemas([common, schema], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise FunckError(
+                f"{part} differs from the parts before it ({error}). Save them with the same types."
+            ) from error
+    return common
+
+
+def _partition_types(
+    folder: Path, parts: dict[Path, dict[str, str | None]], schema: pa.Schema
+) -> dict[str, pa.DataType]:
+    """The columns that only the folders' names hold. Digits there were integers."""
+    first, *others = parts.values()
+    if any(partition.keys() != first.keys() for partition in others):
+        raise FunckError(f"{folder} is partitioned in two ways. Give a folder with one table.")
+    integer = re.compile(r"0|-?[1-9]\d{0,14}")
+    return {
+        name: pa.int64()
+        if all(integer.fullmatch(partition[name] or "0") for partition in parts.values())
+        else pa.string()
+        for name in first
+        if name not in schema.names
+    }
+
+
+def _joined(tables: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:
+    """Thousands of tiny parts would each pay for a DataFrame and a survey."""
+    waiting, count = [], 0
+    for table in tables:
+        waiting.append(table)
+        if (count := count + len(table)) >= rows:
+            yield pa.concat_tables(waiting)
+            waiting, count = [], 0
+    if count:
+        yield pa.concat_tables(waiting)
 
 
 def _nullable(kind: pa.DataType) -> object:
     """Types that don't depend on whether this batch has a gap."""
     if pa.types.is_integer(kind):
         return pd.UInt64Dtype() if kind == pa.uint64() else pd.Int64Dtype()
-    if kind in (pa.string(), pa.large_string()):
+    if kind in _TEXT:
         return pd.StringDtype("pyarrow")
     return pd.BooleanDtype() if pa.types.is_boolean(kind) else None

@@ -1,6 +1,5 @@
 """Read a file of any supported format, whole or in chunks."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Unpack
@@ -10,28 +9,33 @@ import pandas as pd
 from funck_tf.data.reading.arff import open_arff
 from funck_tf.data.reading.delimited import open_delimited
 from funck_tf.data.reading.excel import open_excel
-from funck_tf.data.reading.files import binary_format
-from funck_tf.data.reading.json_lines import open_json
+from funck_tf.data.reading.formats import detect_format
+from funck_tf.data.reading.json_files import open_json, open_json_array
+from funck_tf.data.reading.limits import Gauge, within_memory
+from funck_tf.data.reading.missing import Missing
 from funck_tf.data.reading.options import ReadOptions, checked
 from funck_tf.data.reading.parquet import open_parquet
-from funck_tf.data.reading.source import Source
+from funck_tf.data.reading.source import ROW_LABELS, Source
+from funck_tf.data.reading.statistical import READERS, open_statistical
 from funck_tf.data.reading.survey import Converter, as_text, survey
-from funck_tf.data.reading.text import TextFile, detect_encoding
+from funck_tf.data.reading.text import TextFile, count_rows, detect_encoding
 from funck_tf.errors import FunckError
 from funck_tf.options import whole_number
 from funck_tf.outputs import StrPath
 
 
 def read_table(path: StrPath, **options: Unpack[ReadOptions]) -> pd.DataFrame:
-    """A CSV, TSV, Parquet, Excel, JSON Lines or ARFF file, compressed or not, as a DataFrame.
+    """A table file, compressed or not, or a folder of Parquet parts, as a DataFrame.
 
+    It reads CSV, TSV, Parquet, Excel, JSON, ARFF, Stata, SPSS and SAS.
     The index is each row's line or row number in the file, so that errors can point to it.
     `ReadOptions` lists the options; an ordinary file needs none.
     """
-    options = checked(options)
-    source = _open(Path(path).expanduser(), options)
-    blocks = list(_blocks(path, source, options))
-    return _typed(pd.concat(blocks), survey(blocks, source, options))
+    options, path = checked(options), Path(path).expanduser()
+    with within_memory(path):
+        source, missing = _open(Gauge(path, is_whole=True), options), Missing(options)
+        blocks = list(_blocks(path, source, missing))
+        return _typed(pd.concat(blocks), survey(blocks, source, options, missing), source, missing)
 
 
 def read_chunks(
@@ -40,39 +44,47 @@ def read_chunks(
     """What `read_table` gives, `rows` rows at a time.
 
     The file is read twice: first by this call, to check it and settle the columns' types.
-    Memory stays flat, except for Excel files and JSON arrays.
+    Memory stays flat, except for Excel files and a table in one JSON object.
     """
     rows = whole_number("rows", rows)
-    options = checked(options)
-    source = _open(Path(path).expanduser(), options)
-    converters = survey(_blocks(path, source, options), source, options)
-    return (_typed(chunk, converters) for chunk in _regrouped(_blocks(path, source, options), rows))
+    options, file = checked(options), Path(path).expanduser()
+    with within_memory(file):
+        source, missing = _open(Gauge(file, is_whole=False), options), Missing(options)
+        converters = survey(_blocks(file, source, missing), source, options, missing)
+
+    def chunks() -> Iterator[pd.DataFrame]:
+        with within_memory(file):
+            for chunk in _regrouped(_blocks(file, source, missing), rows):
+                yield _typed(chunk, converters, source, missing)
+
+    return chunks()
 
 
-def _open(path: Path, options: ReadOptions) -> Source:
-    match binary_format(path):
-        case "parquet":
-            return open_parquet(path)
-        case "excel":
-            return open_excel(path, options)
+def _open(gauge: Gauge, options: ReadOptions) -> Source:
+    path = gauge.path
+    form = "parquet" if path.is_dir() else detect_format(path)
+    if form == "parquet":
+        return open_parquet(path, gauge)
+    if form == "excel":
+        return open_excel(path, options)
+    if form in READERS:
+        return open_statistical(path, form, gauge, options)
+    rows = count_rows(gauge, b"}]" if form == "json array" else b"\n\r") if gauge.is_whole else 0
     file = TextFile(path, options.get("encoding") or detect_encoding(path))
-    lines = (line.strip() for line in file.lines())
-    start = next((line for line in lines if line and not line.startswith(("%", "//", "```"))), "")
-    if start.lower().startswith("@relation"):
-        return open_arff(file)
-    if re.match(r'\{\s*("|$)|\[\s*([{\]]|$)', start):
-        return open_json(file, is_array=start.startswith("["))
-    if re.match(r"<(!doctype|html|\?xml)", start, re.IGNORECASE):
-        raise FunckError(f"{path} is a web page or XML. Save the table as CSV, Parquet or .xlsx.")
-    return open_delimited(file, options)
+    if form == "json":
+        return open_json(file, gauge)
+    if form == "json array":
+        return open_json_array(file, gauge, options)
+    source = open_arff(file) if form == "arff" else open_delimited(file, options)
+    gauge.check(rows=rows, columns=source.width)
+    return source
 
 
-def _blocks(path: StrPath, source: Source, options: ReadOptions) -> Iterator[pd.DataFrame]:
-    missing = options.get("missing")
+def _blocks(path: Path, source: Source, missing: Missing) -> Iterator[pd.DataFrame]:
     is_empty = True
     for block in source.blocks():
         is_empty = False
-        yield block.mask(block.apply(as_text).isin(missing)) if missing else block
+        yield block.mask(block.apply(as_text).isin(missing.texts)) if missing.texts else block
     if is_empty:
         raise FunckError(f"{path} has no rows of data.")
 
@@ -90,6 +102,13 @@ def _regrouped(blocks: Iterable[pd.DataFrame], rows: int) -> Iterator[pd.DataFra
         yield pd.concat(waiting)
 
 
-def _typed(block: pd.DataFrame, converters: dict[str, Converter]) -> pd.DataFrame:
+def _typed(
+    block: pd.DataFrame, converters: dict[str, Converter], source: Source, missing: Missing
+) -> pd.DataFrame:
     block = block.reindex(columns=list(converters))  # a JSON key may be absent from this block
-    return pd.DataFrame({name: convert(block[name]) for name, convert in converters.items()})
+    frame = pd.DataFrame(
+        {name: missing.emptied(convert(block[name])) for name, convert in converters.items()}
+    )
+    if source.row_labels:
+        frame.attrs[ROW_LABELS] = list(source.row_labels)
+    return frame

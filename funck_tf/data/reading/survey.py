@@ -8,8 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from funck_tf.data.messages import notify
 from funck_tf.data.parsing.dates import DATE_ORDERS, from_days, parse_dates
 from funck_tf.data.parsing.distinct import Parsed, parse
+from funck_tf.data.parsing.no_answers import excused
 from funck_tf.data.parsing.numbers import (
     DECIMAL_MARKS,
     decimal_in_doubt,
@@ -17,9 +19,12 @@ from funck_tf.data.parsing.numbers import (
     has_match,
     parse_numbers,
 )
+from funck_tf.data.parsing.units import Units
 from funck_tf.data.reading.header import UNNAMED
+from funck_tf.data.reading.missing import Missing
 from funck_tf.data.reading.options import ReadOptions
 from funck_tf.data.reading.source import Source
+from funck_tf.data.spelling import to_text
 from funck_tf.errors import FunckError
 
 Converter = Callable[[pd.Series], pd.Series]
@@ -42,15 +47,21 @@ _PARSERS: dict[str, Callable[[pd.Series], Parsed]] = {
     **{mark: partial(parse_numbers, decimal=mark) for mark in DECIMAL_MARKS},
     **{order: partial(parse_dates, order=order) for order in DATE_ORDERS},
 }
+# The cells whose value depends on the notation.
+_NEEDS_NOTATION = {".": ",", ",": "[.,]", **dict.fromkeys(DATE_ORDERS, r"^\d\d?[-/.]\d")}
 
 
 class _Evidence:
     """What the cells seen so far say about one column."""
 
-    def __init__(self, notations: list[str]) -> None:
+    def __init__(self, name: str, notations: list[str], missing: Missing) -> None:
+        self._missing = missing
         self.notations = notations  # those that fit every cell
         self.is_blank = True
         self.values = 0  # cells that hold a number, date or truth value
+        self.has_gaps = False  # because of the `missing` option
+        self.has_words = False  # such as "Exempt"
+        self.units = Units(name)
         self.is_whole = True
         self.is_in_doubt = False  # two notations fit, and give different values
         self.has_comma = False
@@ -67,8 +78,13 @@ class _Evidence:
             return
         first, *others = readings.values()
         self.values += int((~np.isnan(first.values)).sum())
-        for reading in readings.values():
-            present = reading.values[~np.isnan(reading.values)]
+        self.has_words |= bool(first.bad.any())
+        if next(iter(readings)) in DECIMAL_MARKS:
+            self.units.see(cells, first.values)
+        for notation, reading in readings.items():
+            is_gap = self._missing.among(reading.values, are_days=notation in DATE_ORDERS)
+            self.has_gaps |= notation != _BOOLEAN and bool(is_gap.any())
+            present = reading.values[~np.isnan(reading.values) & ~is_gap]
             self.is_whole &= bool(((np.abs(present) < 2**53) & (present == present.round())).all())
         if not all(map(first.agrees_with, others)):
             self.is_in_doubt = True
@@ -79,16 +95,22 @@ class _Evidence:
     def _fitting(self, cells: pd.Series) -> dict[str, Parsed]:
         readings: dict[str, Parsed] = {}
         for notation in self.notations:
-            if notation == "," and "." in readings and not has_match(cells, "[.,]"):
+            if notation == "," and "." in readings and not _has_marks(cells):
                 readings[notation] = readings["."]
-            elif not (reading := _PARSERS[notation](cells)).bad.any():
+                continue
+            reading = _PARSERS[notation](cells)
+            if not (reading if notation == _BOOLEAN else excused(cells, reading)).bad.any():
                 readings[notation] = reading
         self.notations = list(readings)
         return readings
 
 
+def _has_marks(cells: pd.Series) -> bool:
+    return cells.dtype.kind not in "biuf" and has_match(cells, "[.,]")
+
+
 def survey(
-    blocks: Iterable[pd.DataFrame], source: Source, options: ReadOptions
+    blocks: Iterable[pd.DataFrame], source: Source, options: ReadOptions, missing: Missing
 ) -> dict[str, Converter]:
     """The file's columns, each with the function that gives its cells their type."""
     marks = [mark for mark in DECIMAL_MARKS if options.get("decimal") in (None, mark)]
@@ -101,7 +123,9 @@ def survey(
         for name, cells in block.items():
             converters.setdefault(name, _as_category if name in source.categorical else _unchanged)
             if name not in source.categorical and _may_be_text(cells, source):
-                columns.setdefault(name, _Evidence([_BOOLEAN, *marks, *orders])).see(cells)
+                if name not in columns:
+                    columns[name] = _Evidence(name, [_BOOLEAN, *marks, *orders], missing)
+                columns[name].see(cells)
 
     # A column that fits one notation only shows how the file's other columns are written.
     shown = {column.notations[0] for column in columns.values() if len(column.notations) == 1}
@@ -111,9 +135,21 @@ def survey(
             del converters[name]
         elif notation is None:
             converters[name] = as_text
+        elif problem := column.units.mixed_percent():
+            notify(problem)  # a chunk may show only one of the two
+            converters[name] = as_text
+        elif column.has_words:
+            converters[name] = partial(_respell, notation=notation)
         else:
+            if notice := column.units.mixed_currencies():
+                notify(notice)
+            has_gaps = column.has_gaps or column.values < rows
             converters[name] = partial(
-                _convert, notation=notation, is_whole=column.is_whole, has_gaps=column.values < rows
+                _convert,
+                notation=notation,
+                is_whole=column.is_whole,
+                has_gaps=has_gaps,
+                missing=missing,
             )
     return converters
 
@@ -150,14 +186,27 @@ def _notation(column: _Evidence, shown: set[str], source: Source) -> str | None:
     return source.usual_decimal
 
 
-def _convert(cells: pd.Series, *, notation: str, is_whole: bool, has_gaps: bool) -> pd.Series:
+def _convert(
+    cells: pd.Series, *, notation: str, is_whole: bool, has_gaps: bool, missing: Missing
+) -> pd.Series:
     values = _PARSERS[notation](cells).values
+    if notation != _BOOLEAN:
+        values = np.where(missing.among(values, are_days=notation in DATE_ORDERS), np.nan, values)
     if notation in DATE_ORDERS:
         return pd.Series(from_days(values), cells.index)
     numbers = pd.Series(values, cells.index)
     if notation == _BOOLEAN:
         return numbers.astype("boolean" if has_gaps else bool)
     return numbers.astype("Int64" if has_gaps else np.int64) if is_whole else numbers
+
+
+def _respell(cells: pd.Series, *, notation: str) -> pd.Series:
+    """Text, as the words may be classes or groups, with values that need no notation to be read."""
+    texts, values = as_text(cells), _PARSERS[notation](cells).values
+    changes = texts.str.contains(_NEEDS_NOTATION[notation], na=False).to_numpy() & ~np.isnan(values)
+    plain = from_days(values[changes]) if notation in DATE_ORDERS else values[changes]
+    texts[changes] = to_text(pd.Series(plain))
+    return texts
 
 
 def _as_category(cells: pd.Series) -> pd.Series:

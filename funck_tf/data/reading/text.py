@@ -3,15 +3,19 @@
 import io
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import chardet
 
+from funck_tf.data import capacity
 from funck_tf.data.messages import notify, option
-from funck_tf.data.reading.files import open_bytes
+from funck_tf.data.reading.files import in_blocks, open_bytes
+from funck_tf.data.reading.limits import Gauge, too_long
 from funck_tf.errors import FunckError
 
 # With cp1250 or cp1257 here, a lone "Muñoz" is misread. With cp1255 or without cp1254, "José" is.
@@ -31,13 +35,23 @@ class TextFile:
     encoding: str
 
     def lines(self) -> Iterator[str]:
-        """Each line with its own line end, and without a byte-order mark."""
+        """Each line with its own line end."""
+        with self.opened() as text:
+            for number, line in enumerate(cut_lines(text), 1):
+                if len(line) > capacity.MAX_ROW_LENGTH:
+                    raise too_long(self.path, f"line {number}")
+                yield line
+
+    @contextmanager
+    def opened(self) -> Iterator[IO[str]]:
+        """The text after any byte-order mark."""
+        with open_bytes(self.path) as file:
+            start = io.TextIOWrapper(file, self.encoding, "replace").read(4)
         with open_bytes(self.path) as file:
             text = io.TextIOWrapper(file, self.encoding, newline="")
             try:
-                if first := text.readline():
-                    yield first.lstrip("\ufeff")
-                yield from text
+                text.read(len(start) - len(start.lstrip("\ufeff")))
+                yield text
             except UnicodeError as error:
                 _refuse_mixed(self.path)
                 raise FunckError(
@@ -46,10 +60,26 @@ class TextFile:
                 ) from error
 
 
+def cut_lines(text: IO[str]) -> Iterator[str]:
+    """A line past the limit comes in pieces, of which the first is one character too long."""
+    return iter(partial(text.readline, capacity.MAX_ROW_LENGTH + 1), "")
+
+
+def count_rows(gauge: Gauge, ends: bytes = b"\n\r") -> int:
+    """A quick count of the bytes that end a row, to refuse a huge file before it is parsed."""
+    rows = size = 0
+    for block in _blocks(gauge.path, ends):
+        rows += next((block.count(end) for end in ends if end in block), 0)
+        gauge.check(rows=rows - 1, size=(size := size + len(block)))
+    return rows - 1  # the header
+
+
 def detect_encoding(path: Path) -> str:
     guess = chardet.detect(_sample(path), include_encodings=_ENCODINGS, compat_names=False)
     encoding = guess["encoding"] or "utf-8"  # no guess: control characters, as separators may be
-    if not encoding.startswith(("ascii", "utf")):
+    if encoding == "ascii":
+        return "utf-8"
+    if not encoding.startswith("utf"):
         _refuse_mixed(path)
         notify(
             f"{path} is not UTF-8, and is read as {encoding}. If its letters look wrong, "
@@ -60,21 +90,32 @@ def detect_encoding(path: Path) -> str:
 
 def _sample(path: Path) -> bytes:
     """The surroundings of the first accents, which may be few and far down."""
+    start, blocks = b"", _blocks(path, b"\n\r")
+    for block in blocks:
+        if not block.isascii():
+            return _LONG_ASCII.sub(rb"\1", b"".join([block, *islice(blocks, 2)]))
+        start = start or block[: 2**12]
+    return start
+
+
+def _blocks(path: Path, ends: bytes) -> Iterator[bytes]:
+    """The content, up to a row that is too long in any encoding: its reader will refuse that."""
+    length = 0
     with open_bytes(path) as file:
-        start = b""
-        for block in iter(partial(file.read, 2**12), b""):
-            if not block.isascii():
-                return _LONG_ASCII.sub(rb"\1", block + file.read(2**17))
-            start = start or block
-        return start
+        for block in in_blocks(file):
+            yield block
+            length = 0 if any(end in block for end in ends) else length + len(block)
+            if length > 4 * capacity.MAX_ROW_LENGTH:
+                return
 
 
 def _refuse_mixed(path: Path) -> None:
     """No one encoding reads UTF-8 with a few foreign lines pasted in."""
     with open_bytes(path) as file:
-        lines = enumerate(io.TextIOWrapper(file, "utf-8", errors="replace"), 1)
-        accented = dict(islice(((n, line) for n, line in lines if not line.isascii()), 500))
-    broken = [n for n, line in accented.items() if "\ufffd" in line]
+        lines = enumerate(cut_lines(io.TextIOWrapper(file, "utf-8", errors="replace")), 1)
+        found = ((n, "\ufffd" in line) for n, line in lines if not line.isascii())
+        accented = dict(islice(found, 500))
+    broken = [n for n, is_broken in accented.items() if is_broken]
     if 0 < len(broken) <= len(accented) / 2:
         raise FunckError(
             f"{path} mixes UTF-8 with another encoding, first at line {broken[0]}. "
