@@ -46,6 +46,12 @@ def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, list[tuple[int, ...]]]
     return positions, sorted(map(tuple, frame.drop_duplicates().to_numpy().tolist()))
 
 
+def has_match(cells: pd.Series, pattern: str) -> bool:
+    if not isinstance(cells.dtype, pd.StringDtype):
+        cells = pd.Series([str(value) for value in distinct(cells)[1]], dtype="string")
+    return bool(pc.any(pc.match_substring_regex(pa.array(cells), pattern)).as_py())
+
+
 def parse(
     cells: pd.Series,
     from_text: Callable[[pa.Array], np.ndarray],

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from funck_tf.data.messages import bad_cells, notify, option
-from funck_tf.data.parsing.distinct import Parsed, distinct, parse, to_floats
+from funck_tf.data.parsing.distinct import Parsed, has_match, parse, to_floats
 from funck_tf.data.parsing.no_answers import excused, values_of
 from funck_tf.data.parsing.units import CURRENCY, Units
 from funck_tf.errors import FunckError
@@ -75,12 +75,6 @@ def has_codes(cells: pd.Series) -> bool:
 
 def are_codes(cells: pd.Series) -> np.ndarray:
     return cells.astype("string").str.contains(r"^\s*0\d+\s*$", na=False).to_numpy(bool)
-
-
-def has_match(cells: pd.Series, pattern: str) -> bool:
-    if not isinstance(cells.dtype, pd.StringDtype):
-        cells = pd.Series([str(value) for value in distinct(cells)[1]], dtype="string")
-    return bool(pc.any(pc.match_substring_regex(pa.array(cells), pattern)).as_py())
 
 
 def _from_text(texts: pa.Array, decimal: str) -> np.ndarray:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from funck_tf.data.messages import located
-from funck_tf.data.parsing.distinct import distinct
+from funck_tf.data.parsing.distinct import distinct, has_match
 
 CURRENCY = r"(?:(?:us|ca|au|nz|hk|r|a|c)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|kr\.?|zł|kč)"
 
@@ -24,7 +24,7 @@ class Units:
         sizes = np.nan_to_num(np.abs(values))
         if not sizes.any():  # zero is the same in any unit
             return self
-        if cells.dtype.kind in "biuf":
+        if cells.dtype.kind in "biuf" or not has_match(cells, r"[^\d.,+e-]"):
             return self._add("", sizes, cells)
         rows, uniques = distinct(cells)
         texts = pc.utf8_lower(pa.array([str(value) for value in uniques], pa.string()))

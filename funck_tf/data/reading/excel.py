@@ -53,15 +53,16 @@ def open_excel(path: Path, options: ReadOptions) -> Source:
 
 def _check_size(path: Path, file: IO[bytes]) -> None:
     """openpyxl builds a whole row, and every shared text, before we see any of it."""
-    archive = zipfile.ZipFile(file)
+    archive, gauge = zipfile.ZipFile(file), Gauge(path, is_whole=True)
     check_unpacked(path, sum(member.file_size for member in archive.infolist()))
     for name in archive.namelist():
         if not re.fullmatch(r"xl/(worksheets/[^/]+|sharedStrings)\.xml", name):
             continue
-        length = 0
+        length = rows = 0
         for block in in_blocks(archive.open(name)):
             if b"sheetData>" in block and re.search(rb"</(\w+:)?sheetData>", block):
                 break
+            gauge.check(rows=(rows := rows + block.count(b"row>")) - 1)
             length = 0 if _ROW_OR_TEXT.search(block) else length + len(block)
             if length > capacity.MAX_ROW_LENGTH:
                 raise too_long(path, "a row")

@@ -22,7 +22,7 @@ from funck_tf.errors import FunckError, suggest
 ZIP = b"PK\x03\x04"
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh[1-9]1AY": bz2.open,
+    b"BZh[1-9](1AY|\x17rE)": bz2.open,
     b"\xfd7zXZ": lzma.open,
     b"[(]\xb5/\xfd": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
 }

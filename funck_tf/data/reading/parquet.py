@@ -54,7 +54,7 @@ def open_parquet(path: Path, gauge: Gauge) -> Source:
 
     def blocks() -> Iterator[pd.DataFrame]:
         row = 1
-        for table in _joined(batches(), step):
+        for table in batches():
             _check_cells(path, table)
             frame = table.to_pandas(ignore_metadata=True, types_mapper=_nullable)
             yield frame.set_axis(pd.RangeIndex(row, (row := row + len(table)), name="row"))
@@ -66,15 +66,18 @@ def open_parquet(path: Path, gauge: Gauge) -> Source:
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     with open_seekable(path) as file:
-        yield pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+        try:
+            parquet = pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+        except OSError as error:
+            if "too deeply nested" in str(error):  # Arrow's limit is the same as ours
+                raise too_deep(path, "a column") from error
+            raise
+        yield parquet
 
 
 def _row_length(path: Path, parquet: pq.ParquetFile) -> int:
     """About how many bytes of text a row has. The footer counts a repeated text only once."""
     metadata = parquet.metadata
-    for column in map(parquet.schema.column, range(metadata.num_columns)):
-        if column.max_definition_level > 2 * capacity.MAX_NESTING:  # a list takes two levels
-            raise too_deep(path, f"the column {quoted([column.path])}")
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         if group.total_byte_size > capacity.MAX_ROW_LENGTH * max(group.num_rows, 1):
             raise too_long(path, "a row")
@@ -139,18 +142,6 @@ def _partition_types(
         for name in first
         if name not in schema.names
     }
-
-
-def _joined(tables: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:
-    """Thousands of tiny parts would each pay for a DataFrame and a survey."""
-    waiting, count = [], 0
-    for table in tables:
-        waiting.append(table)
-        if (count := count + len(table)) >= rows:
-            yield pa.concat_tables(waiting)
-            waiting, count = [], 0
-    if count:
-        yield pa.concat_tables(waiting)
 
 
 def _nullable(kind: pa.DataType) -> object:

@@ -23,6 +23,8 @@ from funck_tf.errors import FunckError
 from funck_tf.options import whole_number
 from funck_tf.outputs import StrPath
 
+_FEWEST_ROWS = 1_000
+
 
 def read_table(path: StrPath, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     """A table file, compressed or not, or a folder of Parquet parts, as a DataFrame.
@@ -82,11 +84,23 @@ def _open(gauge: Gauge, options: ReadOptions) -> Source:
 
 def _blocks(path: Path, source: Source, missing: Missing) -> Iterator[pd.DataFrame]:
     is_empty = True
-    for block in source.blocks():
+    for block in _taller(source.blocks()):
         is_empty = False
         yield block.mask(block.apply(as_text).isin(missing.texts)) if missing.texts else block
     if is_empty:
         raise FunckError(f"{path} has no rows of data.")
+
+
+def _taller(blocks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Each column of a block has a fixed cost, which a wide file or tiny parts would multiply."""
+    waiting: list[pd.DataFrame] = []
+    for block in blocks:
+        waiting.append(block)
+        if sum(map(len, waiting)) >= _FEWEST_ROWS:
+            yield pd.concat(waiting)
+            waiting = []
+    if waiting:
+        yield pd.concat(waiting)
 
 
 def _regrouped(blocks: Iterable[pd.DataFrame], rows: int) -> Iterator[pd.DataFrame]:

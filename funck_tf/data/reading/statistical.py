@@ -1,5 +1,6 @@
 """The files of Stata, SPSS and SAS."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 
-from funck_tf.data.messages import option
+from funck_tf.data.messages import notify, option, quoted
 from funck_tf.data.reading.body import rows_a_block
 from funck_tf.data.reading.files import open_seekable
 from funck_tf.data.reading.limits import Gauge
@@ -28,6 +29,12 @@ READERS: dict[str, Any] = {
 }
 # Each call starts from the top of a compressed file, so few large blocks are much faster.
 _LARGER = 8
+_XPORT_RECORD = 80
+# SAS's own formats for numbers, text and times. Any other is a set of value labels.
+_BUILT_IN = re.compile(
+    r"\$?([DEFZ]?|BEST\w*|CHAR|UPCASE|COMMAX?|DOLLARX?|EUROX?|PERCENTN?|NUMX|NEGPAREN|PVALUE|SSN|HEX"
+    r"|NL\w+|\w*(DATE|DATX|TIME|YYMM|MMDD|DDMM|MMYY|MONYY|YYQ|HHMM|8601)\w*|YEAR|MONTH|DAY|TOD)"
+)
 
 
 def open_statistical(path: Path, form: str, gauge: Gauge, options: ReadOptions) -> Source:
@@ -94,7 +101,10 @@ def _least_rows(path: Path, form: str, about: Any) -> int:
     if form != "xport":
         return 0
     with open_seekable(path) as file:
-        return file.seek(0, 2) // max(sum(about.variable_storage_width.values()), 1)
+        size = file.seek(0, 2)
+    if size % _XPORT_RECORD:
+        raise FunckError(f"{path} is cut short: it ends inside a record.")
+    return size // max(sum(about.variable_storage_width.values()), 1)
 
 
 def _catalogue(path: Path, about: Any, given: dict[str, str]) -> dict[str, Labels]:
@@ -103,4 +113,14 @@ def _catalogue(path: Path, about: Any, given: dict[str, str]) -> dict[str, Label
     beside = {file.stem.lower(): file for file in sorted(path.parent.glob("*.sas7bcat"))}
     file = beside.get(stem) or beside.get("formats")
     sets = _read(file, pyreadstat.read_sas7bcat, **given)[1].value_labels if file else {}
-    return {name: sets[key] for name, key in about.variable_to_label.items() if sets.get(key)}
+    keys = {
+        name: key.upper().rstrip("0123456789.") for name, key in about.variable_to_label.items()
+    }
+    if lost := [
+        name for name, key in keys.items() if not (key in sets or _BUILT_IN.fullmatch(key))
+    ]:
+        notify(
+            f"{path}: the value labels of {quoted(lost)} are in a catalogue, so their codes are "
+            f"read. For the labels, put it beside the file as {stem}.sas7bcat or formats.sas7bcat."
+        )
+    return {name: sets[key] for name, key in keys.items() if sets.get(key)}

@@ -10,13 +10,12 @@ import pyarrow.compute as pc
 
 from funck_tf.data.messages import notify
 from funck_tf.data.parsing.dates import DATE_ORDERS, from_days, parse_dates
-from funck_tf.data.parsing.distinct import Parsed, parse
+from funck_tf.data.parsing.distinct import Parsed, has_match, parse
 from funck_tf.data.parsing.no_answers import excused
 from funck_tf.data.parsing.numbers import (
     DECIMAL_MARKS,
     decimal_in_doubt,
     has_codes,
-    has_match,
     parse_numbers,
 )
 from funck_tf.data.parsing.units import Units
@@ -31,6 +30,7 @@ Converter = Callable[[pd.Series], pd.Series]
 
 _BOOLEAN = "boolean"
 _GLANCE = 50
+_SHOWS_A_POINT = r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$"
 
 
 def _parse_booleans(cells: pd.Series) -> Parsed:
@@ -95,9 +95,13 @@ class _Evidence:
     def _fitting(self, cells: pd.Series) -> dict[str, Parsed]:
         readings: dict[str, Parsed] = {}
         for notation in self.notations:
-            if notation == "," and "." in readings and not _has_marks(cells):
-                readings[notation] = readings["."]
-                continue
+            # Shortcuts: a number is no date, and most numbers show or need no decimal mark.
+            if "." in readings and not np.isnan(readings["."].values).all():
+                if notation == "," and not _has_marks(cells):
+                    readings[notation] = readings["."]
+                    continue
+                if notation in DATE_ORDERS or has_match(cells, _SHOWS_A_POINT):
+                    continue
             reading = _PARSERS[notation](cells)
             if not (reading if notation == _BOOLEAN else excused(cells, reading)).bad.any():
                 readings[notation] = reading

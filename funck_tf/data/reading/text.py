@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 import chardet
+import numpy as np
 
 from funck_tf.data import capacity
 from funck_tf.data.messages import notify, option
@@ -69,7 +70,8 @@ def count_rows(gauge: Gauge, ends: bytes = b"\n\r") -> int:
     """A quick count of the bytes that end a row, to refuse a huge file before it is parsed."""
     rows = size = 0
     for block in _blocks(gauge.path, ends):
-        rows += next((block.count(end) for end in ends if end in block), 0)
+        if end := next((end for end in ends if end in block), None):
+            rows += int(np.count_nonzero(np.frombuffer(block, np.uint8) == end))
         gauge.check(rows=rows - 1, size=(size := size + len(block)))
     return rows - 1  # the header
 

@@ -25,7 +25,7 @@ def choose_labels(
             code: text for code, text in given.items() if text.strip() not in ("", numerals[code])
         }
         refusals = {code for code, text in named.items() if is_no_answer(text)}
-        answers = seen[name] - refusals - {*gaps[name]}
+        answers = seen[name] - refusals
         labelled = answers & named.keys()
         # With no answer in this file, only the labels can tell.
         is_named = 2 * len(labelled) > len(answers) if answers else len(named) - len(refusals) > 1
