@@ -107,7 +107,8 @@ def test_a_long_row_of_short_lines(tmp_path, monkeypatch):
 def test_what_must_be_held_at_once(write, monkeypatch):
     monkeypatch.setattr(capacity, "MAX_UNPACKED_BYTES", 1000)
     monkeypatch.setattr(capacity, "MAX_JSON_OBJECT", 1000)
-    assert len(read_table(packed := write("parquet"))) == 100
+    packed = write("parquet")
+    assert len(read_table(packed)) == 100
     packed.write_bytes(gzip.compress(packed.read_bytes()))
     for path in (packed, write("xlsx"), write("json")):
         with pytest.raises(FunckError, match=r"more than 1,000 .*the limit"):

@@ -39,7 +39,7 @@ def open_excel(path: Path, options: ReadOptions) -> Source:
         try:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             rows = _rows(path, _choose_sheet(path, book, options.get("sheet")))
-        except (KeyError, SyntaxError) as error:
+        except (LookupError, SyntaxError) as error:
             raise FunckError(f"{path} is not a whole Excel workbook: {error}") from error
     body = Body.locate(
         path,

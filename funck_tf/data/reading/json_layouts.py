@@ -16,7 +16,7 @@ _ROW_LABEL = re.compile(r"-?\d+(\.\d+)?|\d{4}-\d\d-\d\d.*")
 
 def find_records(gauge: Gauge, whole: dict[str, Any]) -> Records:
     """Row labels are left out, as a DataFrame's index is no column."""
-    data, names = whole.get("data"), whole.get("columns")
+    data, names = whole.get("data", []), whole.get("columns")
     if _is_list_of(data, list) and isinstance(names, list):
         return _split(gauge, column_names(gauge.path, names), data)
     if _is_list_of(data, dict) and isinstance(schema := whole.get("schema"), dict):

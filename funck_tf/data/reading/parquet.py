@@ -28,7 +28,8 @@ _BYTES_A_BLOCK = 2**26
 
 def open_parquet(path: Path, gauge: Gauge) -> Source:
     parts = find_parts(path) if path.is_dir() else {path: {}}
-    schemas, labels = {}, {}
+    schemas = {}
+    labels: dict[str, None] = {}
     rows = size = longest = 0
     for part in parts:
         with _opened(part) as parquet:

@@ -17,7 +17,8 @@ def choose_labels(
     path: Path, labels: Mapping[str, Labels], seen: Mapping[str, set[Any]], missing: Collection[str]
 ) -> tuple[dict[str, Labels], dict[str, list[Any]]]:
     """The labels of each column of categories, and each column's codes that stand for a gap."""
-    categories, gaps, unanswered, amounts = {}, {}, {}, []
+    categories: dict[str, Labels] = {}
+    gaps, unanswered, amounts = {}, {}, []
     for name, given in labels.items():
         numerals = dict(zip(given, to_text(pd.Series([*given], dtype=object)), strict=True))
         gaps[name] = [code for code in given if {given[code], numerals[code]} & {*missing}]
