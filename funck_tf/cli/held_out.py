@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -39,7 +40,9 @@ def unseen_rows(
     if model.memory.seen:
         found, how = _remembered_split(model, rows, ways), "which training didn't see"
     else:
-        is_own = known or schema.split_from == sha256_of(source)
+        is_own = known or (
+            Path(source).expanduser().is_file() and schema.split_from == sha256_of(source)
+        )
         found = ways[0](seed=seed) if ways and is_own else None
         how = f"if it was split with seed {seed}. The model doesn't record its rows"
     if found is None:

@@ -14,7 +14,7 @@ from funck_tf.data.target import Target, TargetColumn
 from funck_tf.errors import FunckError
 
 _MOST_LABELS = 2**31
-_MOST_USUAL_CODES = 32
+_MOST_USUAL_CODES = 16
 
 
 @final

@@ -14,7 +14,7 @@ from funck_tf.data.parsing.distinct import distinct
 WHOLE_NUMBER = r"^(-?[0-9]+)\.0+$"
 
 # What Python leaves of a missing value that was turned into text.
-_PRINTED_MISSING = ("nan", "NaN", "<NA>", "NaT")
+PRINTED_MISSING = ("nan", "NaN", "<NA>", "NaT")
 
 
 def name_key(name: str) -> str:
@@ -60,4 +60,4 @@ def _text(value: Any) -> str:
     elif isinstance(value, datetime.datetime):
         value = str(value).removesuffix(" 00:00:00")
     text = unicodedata.normalize("NFC", str(value).strip("\0").strip())
-    return "" if text in _PRINTED_MISSING else re.sub(WHOLE_NUMBER, r"\1", text)
+    return "" if text in PRINTED_MISSING else re.sub(WHOLE_NUMBER, r"\1", text)

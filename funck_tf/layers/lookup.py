@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from funck_tf.data.matching import UNKNOWN, truth_aliases
 from funck_tf.data.sensitive import Sensitive
-from funck_tf.data.spelling import _PRINTED_MISSING, category_key
+from funck_tf.data.spelling import PRINTED_MISSING, category_key
 from funck_tf.layers import folding
 
 # What the table gives for a key that it lacks.
@@ -30,7 +30,7 @@ class CategoryLookup:
         for column, vocabulary in enumerate(vocabularies):
             exact = {category_key(text): code for code, text in enumerate(vocabulary)}
             written = {text: exact[category_key(text)] for text in vocabulary}
-            written |= dict.fromkeys(["", *_PRINTED_MISSING], UNKNOWN)
+            written |= dict.fromkeys(["", *PRINTED_MISSING], UNKNOWN)
             folded = truth_aliases(vocabulary)
             folded |= {folding.folded_key(text): code for code, text in enumerate(vocabulary)}
             self._letters = self._letters.union(*folded)

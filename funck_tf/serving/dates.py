@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from funck_tf.data.parsing.dates import _MONTHS
+from funck_tf.data.parsing.dates import MONTHS
 
 _MILLISECONDS_A_DAY = 86_400_000
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
@@ -33,7 +33,7 @@ def days_of(texts: tf.Tensor) -> tf.Tensor:
 
 
 def _without_month_names(texts: tf.Tensor) -> tf.Tensor:
-    for month, name in enumerate(_MONTHS, 1):
+    for month, name in enumerate(MONTHS, 1):
         pattern = rf"^(?:(\d\d?)\.?[- ]{name}\.?|{name}\.? (\d\d?)),?[- ](\d{{4}})"
         texts = tf.strings.regex_replace(texts, pattern, rf"\3-{month}-\1\2")
     return texts

@@ -15,7 +15,7 @@ from funck_tf.data.parsing.no_answers import excused, values_of
 DATE_ORDERS = ("dmy", "mdy")
 
 _SECONDS_A_DAY = 86_400
-_MONTHS = (
+MONTHS = (
     *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?"),
     *("aug(?:ust)?", "sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
 )
@@ -61,7 +61,7 @@ def _days(moments: np.ndarray) -> np.ndarray:
 
 def _from_text(texts: pa.Array, order: str) -> np.ndarray:
     if pc.any(pc.match_substring_regex(texts, "[a-z]{3}")).as_py():
-        for position, name in enumerate(_MONTHS, 1):
+        for position, name in enumerate(MONTHS, 1):
             for pattern in (rf"(\d\d?)\.?[- ]{name}\.?", rf"{name}\.? (\d\d?)"):
                 texts = pc.replace_substring_regex(
                     texts, rf"^{pattern},?[- ](\d{{4}})", rf"\2-{position}-\1"
