@@ -21,6 +21,7 @@ setup(
     },
     install_requires=[
         "chardet>=7.8",
+        "filelock>=3.13",
         "jinja2>=3.1",
         "joblib>=1.3",
         "keras>=3.16",

@@ -41,15 +41,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if arguments.cross_fit and (arguments.mean or arguments.training_data):
         raise FunckError("--cross-fit trains on DATA itself. Leave out --mean and --training-data.")
+    if arguments.vectors and arguments.training_data:
+        raise FunckError(
+            "--vectors fits one table. Put the vectors in Parquet list columns instead."
+        )
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
     model_file = sources.model_file(arguments.model)
     schema = stored_schema(model_file)
-    frame, known = sources.open_data(arguments, arguments.data)
+    frame, known = sources.open_data(arguments, arguments.data, schema)
     splitting.check_cells(schema, frame)
     segments = segment_columns(schema, Table.of(frame), arguments.segment)
     for name in arguments.transfer:
         Table.of(frame).resolve(name)
-    training = arguments.training_data and sources.read_data(arguments, arguments.training_data)
+    training = arguments.training_data and sources.read_data(
+        arguments, arguments.training_data, schema
+    )
 
     from funck_tf.evaluation.auditing import audit
     from funck_tf.training.cross_audit import cross_audit

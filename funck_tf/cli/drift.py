@@ -3,7 +3,9 @@
 from argparse import ArgumentParser, Namespace
 
 from funck_tf.cli import sources
+from funck_tf.data.schema import Schema
 from funck_tf.serving.drift import MAX_DISTANCE, check_drift
+from funck_tf.serving.manifest import SCHEMA_FILE
 from funck_tf.serving.versions import find_version
 
 DRIFTED = 1
@@ -25,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     version = find_version(arguments.export)
-    data = sources.read_data(arguments, arguments.data)
+    data = sources.read_data(arguments, arguments.data, Schema.load(version / SCHEMA_FILE))
     found = check_drift(version, data, max_distance=arguments.max_distance)
     print(found.reset_index().to_string(index=False, float_format="{:.3f}".format))
     drifted = int(found["drifted"].sum())

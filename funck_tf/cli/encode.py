@@ -54,10 +54,10 @@ def run(arguments: Namespace) -> None:
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
     model_file = sources.model_file(arguments.model)
     schema = stored_schema(model_file)
-    chunks = sources.read_data_in_chunks(arguments, arguments.data)
-    first = next(chunks)
+    chunks = sources.read_data_in_chunks(arguments, arguments.data, schema)
+    columns = schema.table(first := next(chunks))
     for name in [*(column.name for column in schema.features), *filter(None, [arguments.id])]:
-        Table.of(first).resolve(name)
+        columns.resolve(name)
 
     with staged(arguments.out, overwrite=arguments.overwrite) as draft:
         model = load_model(model_file)

@@ -6,7 +6,7 @@ from typing import Any
 from funck_tf.cli import console, held_out, sources
 from funck_tf.errors import FunckError
 from funck_tf.evaluation.limits import FIGURES, Limits
-from funck_tf.model_file import load_model
+from funck_tf.model_file import load_model, stored_schema
 from funck_tf.serving.blessing import NotBlessedError
 from funck_tf.serving.versions import base_path
 
@@ -45,7 +45,9 @@ def run(arguments: Namespace) -> int:
     key = _key(arguments)
     model_file = sources.model_file(arguments.model)
     (data, known), (training_data, _) = (
-        (None, None) if source is None else sources.open_data(arguments, source)
+        (None, None)
+        if source is None
+        else sources.open_data(arguments, source, stored_schema(model_file))
         for source in (arguments.data, arguments.training_data)
     )
     model = load_model(model_file)

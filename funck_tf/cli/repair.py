@@ -41,8 +41,8 @@ def run(arguments: Namespace) -> None:
     refuse_existing(arguments.out, overwrite=arguments.overwrite)
     model_file = sources.model_file(arguments.model)
     schema = stored_schema(model_file)
-    chunks = sources.read_data_in_chunks(arguments, arguments.data)
-    first = Table.of(head := next(chunks))
+    chunks = sources.read_data_in_chunks(arguments, arguments.data, schema)
+    first = schema.table(head := next(chunks))
     for column in schema.features:
         first.resolve(column.name)
     kept = passed_columns(schema, first, arguments.keep)
@@ -75,7 +75,8 @@ def _repaired(
     order = [name for name in first.columns if name in (*kept, *rows.columns)]
     with row_bar("Repairing") as bar:
         for chunk in chunks:
-            table, source = typical.take(model.assign(chunk)), Table.of(chunk)
+            source = model.schema.table(chunk)
+            table = typical.take(model.assign(source))
             for name in kept:
                 # As text, since a later chunk may show that a column's numbers are codes.
                 texts = to_text(source.series(name))

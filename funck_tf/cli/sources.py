@@ -1,25 +1,35 @@
 """The arguments that name data, a model or a key, and how to open each."""
 
 import os
+import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from funck_tf.cli import console
 from funck_tf.data import datasets
 from funck_tf.data.datasets.catalogue import NOT_TABLES
 from funck_tf.data.reading import ReadOptions, read_chunks, read_table
+from funck_tf.data.reading.npy import VECTORS, mapped_matrix, vectors_from
+from funck_tf.data.reading.remembered import recalled
+from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError, suggest
 from funck_tf.zoo.catalogue import find, names
 
 DATA_HELP = f"a file, a folder of Parquet parts, or a known data set: {', '.join(datasets.names())}"
 MODEL_HELP = "a .keras file, a zoo entry's folder, or a name from `funck zoo list`"
 KEY_VARIABLE = "FUNCK_KEY"
+_ROWS_A_CHUNK, _CELLS_A_CHUNK = 50_000, 2**23
 
 
 def add_reading_options(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("reading the file (worked out from it when absent)")
+    group = parser.add_argument_group(
+        "reading the file (by default as in training, or worked out from it)"
+    )
     group.add_argument("--separator", metavar="CHAR", help="one character, or 'tab'")
     group.add_argument("--encoding", metavar="NAME")
     group.add_argument("--decimal", metavar="MARK", help="'.' or ','")
@@ -32,6 +42,13 @@ def add_reading_options(parser: ArgumentParser) -> None:
         metavar="TEXT",
         action="append",
         help="a word or value that means an empty cell",
+    )
+    group.add_argument(
+        "--vectors",
+        metavar="[COL=]FILE",
+        action="append",
+        default=[],
+        help=f"add a .npy matrix, row by row, as a column ({VECTORS!r} unless named)",
     )
 
 
@@ -74,19 +91,53 @@ def known_dataset(source: str) -> datasets.Dataset | None:
     return datasets.load(source)
 
 
-def open_data(arguments: Namespace, source: str) -> tuple[pd.DataFrame, datasets.Dataset | None]:
-    """All the rows, and the known data set that they are, if any."""
+def open_data(
+    arguments: Namespace, source: str, schema: Schema | None = None
+) -> tuple[pd.DataFrame, datasets.Dataset | None]:
+    """All the rows, and the known data set that they are, if any. `schema` is the model's."""
     known = known_dataset(source)
-    return known.frame if known else read_table(source, **_reading_options(arguments)), known
+    frame = (
+        known.frame if known else read_table(source, **_reading_options(arguments, source, schema))
+    )
+    (frame,) = _with_vectors([frame], arguments.vectors)
+    return frame, known and replace(known, frame=frame)
 
 
-def read_data(arguments: Namespace, source: str) -> pd.DataFrame:
-    return open_data(arguments, source)[0]
+def read_data(arguments: Namespace, source: str, schema: Schema | None = None) -> pd.DataFrame:
+    return open_data(arguments, source, schema)[0]
 
 
-def read_data_in_chunks(arguments: Namespace, source: str) -> Iterator[pd.DataFrame]:
-    known = known_dataset(source)
-    return iter([known.frame]) if known else read_chunks(source, **_reading_options(arguments))
+def read_data_in_chunks(
+    arguments: Namespace, source: str, schema: Schema
+) -> Iterator[pd.DataFrame]:
+    if known := known_dataset(source):
+        return _with_vectors([known.frame], arguments.vectors)
+    width = sum(getattr(column, "width", 1) for column in schema.features)
+    rows = max(min(_ROWS_A_CHUNK, _CELLS_A_CHUNK // width), 1)
+    chunks = read_chunks(source, rows=rows, **_reading_options(arguments, source, schema))
+    return _with_vectors(chunks, arguments.vectors)
+
+
+def _with_vectors(chunks: Iterable[pd.DataFrame], flags: list[str]) -> Iterator[pd.DataFrame]:
+    named = (("", "", flag) if Path(flag).exists() else flag.rpartition("=") for flag in flags)
+    files = {name or VECTORS: Path(file).expanduser() for name, _, file in named}
+    if len(files) < len(flags):
+        raise FunckError("Give each --vectors a name of its own, as in --vectors text=text.npy.")
+    lengths, rows = {path: len(mapped_matrix(path)) for path in files.values()}, 0
+    for chunk in chunks:
+        if taken := [name for name in files if name in chunk]:
+            raise FunckError(f"The table has a column {taken[0]!r}. Use --vectors NAME=FILE.")
+        start, rows = rows, rows + len(chunk)
+        if all(rows <= length for length in lengths.values()):
+            yield chunk.assign(**{n: vectors_from(path, start, rows) for n, path in files.items()})
+        elif not start:
+            break
+    for path, length in lengths.items():
+        if length != rows:
+            raise FunckError(
+                f"{path} has {length:,} vectors, and the table {'at least ' * (length < rows)}"
+                f"{rows:,} rows. Give one for each row, in the same order."
+            )
 
 
 def secret_key(arguments: Namespace) -> str | None:
@@ -96,7 +147,16 @@ def secret_key(arguments: Namespace) -> str | None:
     return os.environ.get(KEY_VARIABLE, "").strip() or None
 
 
-def _reading_options(arguments: Namespace) -> ReadOptions:
-    options = ReadOptions()
-    options.update({name: getattr(arguments, name) for name in ReadOptions.__annotations__})  # type: ignore[typeddict-item]
-    return options
+def _reading_options(arguments: Namespace, source: str, schema: Schema | None) -> ReadOptions:
+    given: Any = {
+        n: v for n in ReadOptions.__annotations__ if (v := getattr(arguments, n)) is not None
+    }
+    before: Any = recalled(schema.reading if schema else None, Path(source).expanduser())
+    if flags := [
+        f"--{name.replace('_', '-')} {shlex.quote(str(word))}"
+        for name, value in before.items()
+        if name not in given
+        for word in (value if isinstance(value, list) else [value])
+    ]:
+        console.tell(f"Reading {source} as in training, with {' '.join(flags)}.")
+    return before | given

@@ -74,8 +74,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def load(arguments: Namespace) -> SplitTable:
     """Split the rows 18:2:5, and fit the schema on the training part."""
-    frame, known = sources.open_data(arguments, arguments.data)
     schema = _given_schema(arguments)
+    frame, known = sources.open_data(arguments, arguments.data, schema)
     roles = _roles(arguments, known) if schema is None else {}
     group_by = schema.group_by if schema else arguments.group_by
     if known and not group_by:

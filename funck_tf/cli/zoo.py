@@ -1,12 +1,13 @@
 """`funck zoo`."""
 
+import textwrap
 from argparse import ArgumentParser, Namespace
 
 from funck_tf.cli import sources
 from funck_tf.zoo import build
 from funck_tf.zoo.catalogue import find
 from funck_tf.zoo.entry import CARD_FILE, Entry
-from funck_tf.zoo.overview import LEGEND, overview
+from funck_tf.zoo.overview import LEGEND, cautions, overview
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,7 +30,13 @@ def run(arguments: Namespace) -> None:
 
 
 def _list(arguments: Namespace) -> None:
-    print(f"{overview().to_string()}\n\n{LEGEND}")
+    table, poor = overview(), cautions()
+    table.index = [f"{name} (!)" if name in poor else name for name in table.index]
+    lines = (
+        textwrap.fill(f"(!) {name}: {words}", 100, subsequent_indent="    ")
+        for name, words in poor.items()
+    )
+    print(table.to_string(), "\n".join(lines), LEGEND, sep="\n\n")
 
 
 def _show(arguments: Namespace) -> None:

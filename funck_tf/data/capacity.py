@@ -3,6 +3,7 @@
 MAX_COLUMNS = 2_000  # a block counts as one
 MAX_INPUTS = 200_000  # numbers and one-hot slots, over all features
 MAX_CATEGORIES = 1_000  # a feature's rarer categories share one slot
+MAX_VECTOR_WIDTH = 4_096  # numbers in a cell of a list column, or in a row of a .npy file
 MAX_CLASSES = 1_000
 MAX_GROUPS = 256
 

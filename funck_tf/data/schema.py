@@ -1,12 +1,15 @@
 """The roles of a table's columns and the preprocessing fitted on its training rows."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from funck_tf.data import schema_format, schema_view
@@ -19,6 +22,10 @@ from funck_tf.data.infer.labels import infer_target
 from funck_tf.data.infer.notes import Notes
 from funck_tf.data.infer.people import repeated_ids
 from funck_tf.data.infer.roles import Cuts, assign_roles
+from funck_tf.data.reading import read_table
+from funck_tf.data.reading.missing import Missing
+from funck_tf.data.reading.npy import VECTORS
+from funck_tf.data.reading.remembered import READING, recalled
 from funck_tf.data.sensitive import Sensitive
 from funck_tf.data.splits import units_of
 from funck_tf.data.table import Table
@@ -42,6 +49,8 @@ class Schema:
     group_by: str | None = None
     weight: WeightColumn | None = None
     domains: tuple[Domain, ...] = field(default=(), compare=False)
+    # The options that the training file was read with.
+    reading: Mapping[str, Any] | None = field(default=None, compare=False)
 
     @classmethod
     def infer(
@@ -88,14 +97,35 @@ class Schema:
         note_copies(table, features, y, s, notes)
         notes.announce()
         column = WeightColumn(weight, float(weights.mean())) if weight else None
+        attrs = (cells.attrs for cells in table.columns.values() if isinstance(cells, pd.Series))
+        reading = next((own.get(READING) for own in attrs), None)
         domains = tuple(Domain.of(feature, table) for feature in features)
-        return cls(features, y, s, tuple(notes.texts), None, group_by, column, domains)
+        return cls(features, y, s, tuple(notes.texts), None, group_by, column, domains, reading)
 
     def table(self, data: Any) -> Table:
-        """`data` as a Table. A bare matrix stands for the schema's only block of features."""
-        if (isinstance(data, np.ndarray) or sparse.issparse(data)) and len(self.features) == 1:
-            data = {self.features[0].name: data}
-        return Table.of(data)
+        """`data` as a Table, read as the training rows were.
+
+        A bare matrix, or a .npy file, stands for the schema's only block of features.
+        """
+        if isinstance(data, Table):
+            return data
+        if isinstance(data, str | os.PathLike):
+            data = read_table(data, **recalled(self.reading, Path(data).expanduser()))
+        if isinstance(data, np.ndarray) or sparse.issparse(data):
+            data = {VECTORS: data} if len(self.features) == 1 else data
+        table = Table.of(data)
+        if list(table.columns) == [VECTORS] and len(self.features) == 1:
+            table = Table({self.features[0].name: table[VECTORS]}, table.index)
+        if not (missing := self.missing).texts:
+            return table
+        singles = {n: cells for n, cells in table.columns.items() if isinstance(cells, pd.Series)}
+        emptied = {n: missing.emptied(missing.without_texts(cells)) for n, cells in singles.items()}
+        return Table(table.columns | emptied, table.index)
+
+    @cached_property
+    def missing(self) -> Missing:
+        """What means an empty cell, besides the usual words."""
+        return Missing(recalled(self.reading))
 
     def people(self, table: Table) -> np.ndarray:
         """A number for each row, which the rows of one person share."""

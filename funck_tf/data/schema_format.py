@@ -9,6 +9,8 @@ from typing import Any
 from funck_tf.data.amount import Amount
 from funck_tf.data.columns import KINDS, Categorical, Numeric
 from funck_tf.data.domains import Domain
+from funck_tf.data.reading.options import checked
+from funck_tf.data.reading.remembered import recalled
 from funck_tf.data.sensitive import Sensitive, SensitiveAmount, SensitiveColumn
 from funck_tf.data.several import Several
 from funck_tf.data.spelling import category_key
@@ -19,7 +21,7 @@ from funck_tf.formats import refuse_newer
 
 FORMAT_VERSION = 2
 # Stored only where they are set, so that what is hashed of a version 1 schema stays the same.
-_OPTIONAL = ("group_by", "weight", "domains", "positive_is_guess")
+_OPTIONAL = ("group_by", "weight", "domains", "reading", "positive_is_guess")
 
 
 def to_config(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,6 +49,8 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
         target = _target(fields["target"]) if fields["target"] else None
         sensitive = _sensitive(fields["sensitive"])
         weight = _weight(fields["weight"]) if fields.get("weight") else None
+        reading = config.get("reading")
+        checked(recalled(reading))
         domains = tuple(Domain(**entry) for entry in fields.get("domains", ()))
         names = [*(f.name for f in features), *sensitive.names, *(target.names if target else ())]
         names += [weight.name] if weight else []
@@ -66,6 +70,7 @@ def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
         "sensitive": sensitive,
         "weight": weight,
         "domains": domains,
+        "reading": reading,
     } | origin
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from funck_tf.data.parsing.distinct import distinct
 
@@ -46,6 +48,18 @@ def to_text(cells: pd.Series) -> np.ndarray:
     """An object array of str, with "" for a missing cell."""
     rows, texts = distinct_texts(cells)
     return texts[rows]
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """pandas' usual text type, stripped, with an empty cell as missing."""
+    if isinstance(cells.dtype, pd.StringDtype):
+        texts = pa.array(cells)
+    else:
+        texts = pa.array(
+            cells.map(str, na_action="ignore").astype(object), pa.string(), from_pandas=True
+        )
+    texts = pc.utf8_trim_whitespace(texts)
+    return pc.if_else(pc.equal(texts, ""), None, texts).to_pandas().set_axis(cells.index)
 
 
 def category_codes(cells: pd.Series) -> np.ndarray:

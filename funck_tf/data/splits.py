@@ -1,13 +1,15 @@
 """Choose rows for training, validation and testing, and the rows that keep their labels."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from funck_tf.data.reading import read_table
 from funck_tf.data.spelling import category_codes
-from funck_tf.data.table import Table
+from funck_tf.data.table import Table, as_pandas
 from funck_tf.errors import FunckError
 from funck_tf.options import whole_number
 
@@ -29,6 +31,7 @@ def split(
     on. Each part gets its share of every combination of the `stratify` columns. Rows that share
     a value of `group_by` (a column name, or one value a row) stay in one part.
     """
+    data = _in_memory(data)
     table = Table.of(data)
     units = units_of(table, group_by)
     first_rows = np.unique(units, return_index=True)[1]
@@ -60,6 +63,7 @@ def keep_labels(data: Any, target: str, per_class: int, *, seed: int = 0) -> Any
     A smaller class keeps all its labels. Integer and Boolean labels get pandas' nullable dtypes.
     """
     whole_number("per_class", per_class, least=0)
+    data = _in_memory(data)
     table = Table.of(data)
     labels = table.series(target)
     order = np.random.default_rng(whole_number("seed", seed, least=0)).permutation(len(table))
@@ -89,11 +93,14 @@ def units_of(table: Table, group_by: str | np.ndarray | pd.Series | None) -> np.
     return units
 
 
+def _in_memory(data: Any) -> Any:
+    """A file as a DataFrame, which keeps how it was read and its columns of vectors."""
+    return read_table(data) if isinstance(data, str | os.PathLike) else as_pandas(data)
+
+
 def _like(data: Any, table: Table, rows: np.ndarray) -> Any:
-    """These rows of `table`, in the form that `data` came in. A file comes back as a DataFrame."""
+    """These rows of `table`, in the form that `data` came in."""
     if isinstance(data, pd.DataFrame):
         return data.take(rows)
     part = table.take(rows)
-    if isinstance(data, Table):
-        return part
-    return part.columns if isinstance(data, Mapping) else pd.DataFrame(part.columns)
+    return part if isinstance(data, Table) else part.columns

@@ -14,6 +14,7 @@ from scipy import sparse
 from funck_tf.data.messages import quoted
 from funck_tf.data.reading import read_table
 from funck_tf.data.spelling import name_key, to_text
+from funck_tf.data.vectors import as_block
 from funck_tf.errors import FunckError, suggest
 
 # A Series, or a block of features: a 2-D NumPy array or a SciPy CSR matrix.
@@ -129,7 +130,9 @@ def _named(items: Iterable[tuple[Any, Any]]) -> dict[str, Cells]:
 
 def _as_cells(name: str, values: Any) -> Cells:
     if isinstance(values, pd.Series):
-        return values
+        if (block := as_block(values)) is None:
+            return values
+        values = block
     if sparse.issparse(values):
         if values.ndim == 2 and values.shape[1] > 1:
             return sparse.csr_array(values)

@@ -60,7 +60,7 @@ class Preprocessing(keras.layers.Layer):
 
     def compact(self, raw: RawColumns) -> tuple[tf.Tensor, tf.Tensor]:
         """Standardised numbers (NaN where missing) and category codes."""
-        layout = self.layout
+        layout, raw = self.layout, self._without_stand_ins(raw)
         rows = tf.shape(raw[self.schema.features[0].name])[0]
         parts = [self._standardise(raw)] if layout.normal else []
         others = layout.numeric[len(layout.normal) :]
@@ -168,6 +168,18 @@ class Preprocessing(keras.layers.Layer):
         return tf.cast(
             tf.cast(cells, column.served_dtype) if self._as_served else cells, tf.float64
         )
+
+    def _without_stand_ins(self, raw: RawColumns) -> RawColumns:
+        """Requests and streams don't pass the reader, which empties such cells as -999."""
+        if not len(stand_ins := self.schema.missing.numbers):
+            return raw
+        emptied = {}
+        for column in (c for c in self.layout.numeric if c.width == 1 and c.kind != "date"):
+            cells = _matrix(raw[column.name], column, tf.float64)
+            # As a request rounds them.
+            found = tf.cast(cells, column.served_dtype) == stand_ins.astype(column.served_dtype)
+            emptied[column.name] = tf.where(tf.reduce_any(found, 1), np.float64("nan"), cells[:, 0])
+        return {**raw, **emptied}
 
     def _log_counts(self, counts: tf.Tensor) -> tf.Tensor:
         # A float32 logarithm's last bit depends on the cell's place in the batch.

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from funck_tf.data.amount import finite_numbers
 from funck_tf.data.spelling import to_text
+from funck_tf.data.table import as_pandas
 from funck_tf.errors import FunckError
 
 # A DataFrame whose columns have names, or a matrix of numbers: a 2-D array or a CSR array.
@@ -21,7 +22,7 @@ Features = Any
 
 def read_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> Features:
     """X, with its width and column names recorded on the estimator or checked against it."""
-    X = _as_pandas(X)
+    X = as_pandas(X)
     with _as_funck_error():
         if not isinstance(X, pd.DataFrame):
             # As objects, or one cell of text would turn a list's numbers into text.
@@ -116,7 +117,7 @@ def read_sensitive(sensitive_features: Any, rows: int) -> list[pd.Series]:
 
 def _as_frame(argument: str, values: Any, rows: int) -> pd.DataFrame:
     """One or more columns that match X by position, as everywhere in scikit-learn."""
-    values = _as_pandas(values)
+    values = as_pandas(values)
     if isinstance(values, Mapping):
         values = {
             name: _as_frame(argument, cells, rows).squeeze(1) for name, cells in values.items()
@@ -135,10 +136,6 @@ def _as_frame(argument: str, values: Any, rows: int) -> pd.DataFrame:
             f"{argument} has {len(frame):,} rows and X has {rows:,}. Pass one for each row of X."
         )
     return frame
-
-
-def _as_pandas(values: Any) -> Any:
-    return values.to_pandas() if hasattr(type(values), "to_pandas") else values
 
 
 @contextmanager

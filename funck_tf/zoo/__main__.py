@@ -11,16 +11,18 @@ from funck_tf.zoo.building import audit_again
 from funck_tf.zoo.card import render_card
 from funck_tf.zoo.catalogue import ROOT, find, load, names
 from funck_tf.zoo.entry import CARD_FILE
-from funck_tf.zoo.overview import LEGEND, overview
+from funck_tf.zoo.overview import LEGEND, cautions, overview
 
 
 def render_index() -> str:
     table = overview()
     rows = [[f"[{name}]({name}/{CARD_FILE})", *cells] for name, *cells in table.itertuples()]
+    poor = "".join(f"- `{name}`: {markdown.text(words)}\n" for name, words in cautions().items())
     return (
         "# The zoo\n\n"
         "Each name leads to a model card. [The manual](../docs/zoo.md) says how to use them.\n\n"
         f"{LEGEND}\n\n{markdown.table(['name', *table.columns], rows)}\n\n"
+        f"## Cautions\n\n{poor}\n"
         "`python -m funck_tf.zoo` writes this page and the cards.\n"
     )
 

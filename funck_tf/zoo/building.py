@@ -12,9 +12,9 @@ from funck_tf.data.schema import Schema
 from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.outputs import StrPath, refuse_existing
 from funck_tf.zoo.catalogue import find, load
-from funck_tf.zoo.entry import REPORT_FILE, Entry
+from funck_tf.zoo.entry import Entry
 from funck_tf.zoo.recipe import Sweep
-from funck_tf.zoo.writing import staged_entry, write_files
+from funck_tf.zoo.writing import staged_entry, write_files, write_report
 
 if TYPE_CHECKING:
     from funck_tf.models import InvariantModel
@@ -65,6 +65,13 @@ def build(
             )
             # The report lists a search's candidates.
             model, candidates, report = found.model, None, found.audit(test, **audit_options)
+        else:
+            from funck_tf.models import Codebook
+            from funck_tf.training.coding import fit_codebook
+
+            model = Codebook(schema, seed=seed, **recipe.codebook or {})
+            found = fit_codebook(model, pd.concat([train, validation]))
+            candidates, report = None, found.audit(test, **audit_options)
         write_files(
             draft,
             model,
@@ -89,14 +96,17 @@ def audit_again(entry: Entry) -> None:
     report = audit(load(entry.folder), test, training_data=train, **options).credited_to(data)
     if old.search:
         report = judged_by_audit(report, _doubted(old.search))
-    report.save(entry.folder / REPORT_FILE, overwrite=True)
+    write_report(entry, report)
 
 
 def _doubted(search: dict[str, Any]) -> dict[str, Any]:
     """A report of format 1 could say "met" beside a validation gap that is beyond its limit."""
     before = search.get("before_audit") or {name: search[name] for name in ("outcome", "summary")}
     (chosen,) = (own for own in search["candidates"] if own["chosen"])
-    is_beyond = any(chosen[key] > search["limits"][f"max_{key}"] for key in ("gap", "attacker_auc"))
+    is_beyond = any(
+        (chosen[key] or 0) > (search["limits"][f"max_{key}"] or 1)
+        for key in ("gap", "attacker_auc")
+    )
     if before["outcome"] == "met" and is_beyond:
         before = before | {"outcome": "unconfirmed"}
     return search | {"before_audit": before}

@@ -21,6 +21,7 @@ _TARGET_METRICS = {
     "tpr_gap": "True positive gap",
     "fpr_gap": "False positive gap",
 }
+_AMOUNT_METRICS = {"r2": "R²", "mae": "Mean absolute error", "worst_threshold_gap": "Worst gap"}
 _BASELINES = {"raw": "Raw features", "majority": "Majority class"}
 _CANDIDATE_HEADINGS = {
     "epochs": "Epochs",
@@ -67,23 +68,25 @@ def render_card(entry: Entry, model: InvariantModel, *, is_shipped: bool) -> str
 
 def _figures(report: Report) -> str:
     figures, rows = Estimates(report), []
+    metrics = (
+        _TARGET_METRICS if figures.target.classes or not figures.target.name else _AMOUNT_METRICS
+    )
     own = sorted(set(figures.representations) - {"raw"}, key=lambda of: of != figures.released)
     for of in (*own, *_BASELINES):
         guess = figures.linear("auc", task="sensitive", of=of)
         estimates = [
-            *(figures.linear(metric, of=of) for metric in _TARGET_METRICS),
+            *(figures.linear(metric, of=of) for metric in metrics),
             guess if of == "majority" else figures.attacker(of=of),
             figures.linear("r2", task="features", of=of),
         ]
         label = _BASELINES.get(of, REPRESENTATIONS[of])
         rows.append([label, *(_figure(estimate.value) for estimate in estimates)])
     predictor = report.table[report.table["probe"].isin(["predictor", "predictor_half"])]
+    predictor = predictor[predictor["task"] == figures.task]
     if len(predictor):
         values = predictor.set_index("metric")["value"]
-        rows.insert(
-            1, ["Own predictor", *(_figure(values.get(m)) for m in _TARGET_METRICS), "", ""]
-        )
-    return markdown.table(["", *_TARGET_METRICS.values(), "Attacker AUC", "R² of x"], rows)
+        rows.insert(1, ["Own predictor", *(_figure(values.get(m)) for m in metrics), "", ""])
+    return markdown.table(["", *metrics.values(), "Attacker AUC", "R² of x"], rows)
 
 
 def _candidates(candidates: list[dict[str, Any]]) -> str:

@@ -16,17 +16,23 @@ _HEADINGS = {
     "attacker_auc": "attacker",
     "raw_attacker_auc": "raw attacker",
     "parity_gap_bound": "certified gap",
+    "r2": "columns kept",
 }
 LEGEND = """\
-Figures are for one draw of z on test rows, and "raw" ones for the original columns.
+Figures are for a code or one draw of z on test rows, and "raw" ones for the original columns.
 
 - accuracy, gap: a linear model's accuracy and its parity gap
 - true and false positive gap: how far the groups' rates of each differ, for that model
 - guessing: the accuracy of always naming the commonest class
 - attacker: the strongest attacker's AUC for the group, where 0.5 is a coin toss
-- certified gap: a bound on the parity gap of every model that sees one draw
+- certified gap: a bound on the parity gap of every model that sees only z
+- columns kept: the R² with which a linear model rebuilds the original columns
 
 These are dated benchmark tables, unfit for real decisions about people."""
+
+
+def cautions() -> dict[str, str]:
+    return {name: words for name in names() if (words := find(name).recipe().caution)}
 
 
 def overview() -> pd.DataFrame:

@@ -10,7 +10,7 @@ from funck_tf.evaluation.limits import Limits
 from funck_tf.formats import plain_json, refuse_newer
 from funck_tf.options import MAX_EPOCHS, weight, whole_number
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The first three have fields of their own, which the card reports, and a layer isn't JSON.
 _NOT_IN_A_GRID = {"method", "seed", "labels_per_class", "encoder_body", "decoder_body"}
 
@@ -71,18 +71,29 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """A user's saved model has only a `result`, and a recipe that is yet to be built has none."""
+    """A user's saved model has only a `result`, and a recipe that is yet to be built has none.
+
+    Attributes:
+        codebook: the settings of a Codebook, which is fitted on the training and validation rows.
+        caution: what is poor about the entry, and which one is better.
+    """
 
     description: str = ""
+    caution: str | None = None
     data: Data | None = None
     sweep: Sweep | None = None
     search: Limits | None = None
+    codebook: dict[str, Any] | None = None
     result: Result | None = None
 
     def __post_init__(self) -> None:
         _check_type("description", self.description, str)
-        if [self.sweep, self.search].count(None) != (1 if self.data else 2):
-            raise FunckError("data goes with exactly one of sweep and search.")
+        _check_type("caution", self.caution or "", str)
+        _check_type("codebook", self.codebook or {}, dict)
+        if "seed" in (self.codebook or {}):
+            raise FunckError("codebook can't hold seed.")
+        if [self.sweep, self.search, self.codebook].count(None) != (2 if self.data else 3):
+            raise FunckError("data goes with exactly one of sweep, search and codebook.")
 
     def save(self, path: Path) -> None:
         given = {name: part for name, part in asdict(self).items() if part is not None}

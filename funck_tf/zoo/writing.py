@@ -1,6 +1,8 @@
 """Write a trained model as an entry."""
 
+import json
 import platform
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -72,7 +74,7 @@ def write_files(
     """The checkpoint, the report and the recipe. `history` has the optional fields of `Result`."""
     _write_checkpoint(model, entry.folder / MODEL_FILE)
     if report:
-        report.save(entry.folder / REPORT_FILE)
+        write_report(entry, report)
     result = Result(
         sha256=sha256_of(entry.folder / MODEL_FILE),
         settings=model.describe(),
@@ -80,6 +82,12 @@ def write_files(
         **history,
     )
     replace(recipe, result=result).save(entry.folder / RECIPE_FILE)
+
+
+def write_report(entry: Entry, report: Report) -> None:
+    """Without spaces, which are a third of it: the whole zoo ships in the package."""
+    with staged(entry.folder / REPORT_FILE, overwrite=True) as draft:
+        draft.write_text(json.dumps(json.loads(report.to_json()), separators=(",", ":")) + "\n")
 
 
 def _write_checkpoint(model: "InvariantModel", path: Path) -> None:
@@ -95,6 +103,11 @@ def _write_checkpoint(model: "InvariantModel", path: Path) -> None:
             "layers, and register your own classes with keras.saving.register_keras_serializable."
         ) from error
     bare.save(path)
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
 
 
 def _library_versions() -> dict[str, str]:

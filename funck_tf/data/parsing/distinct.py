@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from funck_tf.data.capacity import MAX_VECTOR_WIDTH
 from funck_tf.data.messages import option
 from funck_tf.errors import FunckError
 
@@ -34,8 +35,9 @@ def distinct(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
         return pd.factorize(cells)
     except (TypeError, NotImplementedError) as error:
         raise FunckError(
-            f"Column {cells.name!r} holds lists or other nested values. Pass vectors as a 2-D "
-            f"array in a dict of columns, or leave it out with {option('ignore', cells.name)}."
+            f"Column {cells.name!r} holds lists or other nested values. A vector must have the "
+            f"same length in each row, of at most {MAX_VECTOR_WIDTH:,} numbers. Correct it, or "
+            f"leave it out with {option('ignore', cells.name)}."
         ) from error
 
 

@@ -9,6 +9,7 @@ from funck_tf.errors import FunckError
 _START_BYTES = 2**20
 _BINARY = {
     rb"PAR1": "parquet",
+    rb"\x93NUMPY": "npy",
     ZIP: "excel",
     rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": "dta",
     rb"\$FL[23]@\(#\)": "sav",
@@ -20,7 +21,6 @@ _FOREIGN = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     rb"%PDF": "a PDF file",
     rb"\x80[\x02-\x05]": "a pickle",
-    rb"\x93NUMPY": "a NumPy array",
     rb"\x89PNG|\xff\xd8\xff": "an image",
     rb"\x89HDF": "an HDF5 file",
     rb"ARROW1": "a Feather file",

@@ -77,12 +77,16 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 def _row_length(path: Path, parquet: pq.ParquetFile) -> int:
-    """About how many bytes of text a row has. The footer counts a repeated text only once."""
+    """About how many bytes of text and lists a row has. The footer counts a repeated text once."""
     metadata = parquet.metadata
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         if group.total_byte_size > capacity.MAX_ROW_LENGTH * max(group.num_rows, 1):
             raise too_long(path, "a row")
-    texts = [field.name for field in parquet.schema_arrow if field.type in _TEXT]
+    texts = [
+        field.name
+        for field in parquet.schema_arrow
+        if field.type in _TEXT or pa.types.is_nested(field.type)
+    ]
     if not (texts and metadata.num_rows):
         return 0
     first = next(parquet.iter_batches(_PROBE_ROWS, columns=texts, use_threads=False))

@@ -13,11 +13,13 @@ from funck_tf.data.reading.formats import detect_format
 from funck_tf.data.reading.json_files import open_json, open_json_array
 from funck_tf.data.reading.limits import Gauge, within_memory
 from funck_tf.data.reading.missing import Missing
+from funck_tf.data.reading.npy import open_npy
 from funck_tf.data.reading.options import ReadOptions, checked
 from funck_tf.data.reading.parquet import open_parquet
+from funck_tf.data.reading.remembered import READING, record_of
 from funck_tf.data.reading.source import ROW_LABELS, Source
 from funck_tf.data.reading.statistical import READERS, open_statistical
-from funck_tf.data.reading.survey import Converter, as_text, survey
+from funck_tf.data.reading.survey import Converter, survey
 from funck_tf.data.reading.text import TextFile, count_rows, detect_encoding
 from funck_tf.errors import FunckError
 from funck_tf.options import whole_number
@@ -29,7 +31,8 @@ _FEWEST_ROWS = 1_000
 def read_table(path: StrPath, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     """A table file, compressed or not, or a folder of Parquet parts, as a DataFrame.
 
-    It reads CSV, TSV, Parquet, Excel, JSON, ARFF, Stata, SPSS and SAS.
+    It reads CSV, TSV, Parquet, Excel, JSON, ARFF, Stata, SPSS and SAS, and a .npy matrix
+    as the column "vectors".
     The index is each row's line or row number in the file, so that errors can point to it.
     `ReadOptions` lists the options; an ordinary file needs none.
     """
@@ -37,7 +40,10 @@ def read_table(path: StrPath, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     with within_memory(path):
         source, missing = _open(Gauge(path, is_whole=True), options), Missing(options)
         blocks = list(_blocks(path, source, missing))
-        return _typed(pd.concat(blocks), survey(blocks, source, options, missing), source, missing)
+        frame = _typed(pd.concat(blocks), survey(blocks, source, options, missing), source, missing)
+    if record := record_of(path, options):
+        frame.attrs[READING] = record
+    return frame
 
 
 def read_chunks(
@@ -67,6 +73,8 @@ def _open(gauge: Gauge, options: ReadOptions) -> Source:
     form = "parquet" if path.is_dir() else detect_format(path)
     if form == "parquet":
         return open_parquet(path, gauge)
+    if form == "npy":
+        return open_npy(path, gauge)
     if form == "excel":
         return open_excel(path, options)
     if form in READERS:
@@ -86,7 +94,7 @@ def _blocks(path: Path, source: Source, missing: Missing) -> Iterator[pd.DataFra
     is_empty = True
     for block in _taller(source.blocks()):
         is_empty = False
-        yield block.mask(block.apply(as_text).isin(missing.texts)) if missing.texts else block
+        yield block.apply(missing.without_texts) if missing.texts else block
     if is_empty:
         raise FunckError(f"{path} has no rows of data.")
 

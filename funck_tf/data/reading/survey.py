@@ -23,7 +23,7 @@ from funck_tf.data.reading.header import UNNAMED
 from funck_tf.data.reading.missing import Missing
 from funck_tf.data.reading.options import ReadOptions
 from funck_tf.data.reading.source import Source
-from funck_tf.data.spelling import to_text
+from funck_tf.data.spelling import as_text, to_text
 from funck_tf.errors import FunckError
 
 Converter = Callable[[pd.Series], pd.Series]
@@ -156,18 +156,6 @@ def survey(
                 missing=missing,
             )
     return converters
-
-
-def as_text(cells: pd.Series) -> pd.Series:
-    """pandas' usual text type, stripped, with an empty cell as missing."""
-    if isinstance(cells.dtype, pd.StringDtype):
-        texts = pa.array(cells)
-    else:
-        texts = pa.array(
-            cells.map(str, na_action="ignore").astype(object), pa.string(), from_pandas=True
-        )
-    texts = pc.utf8_trim_whitespace(texts)
-    return pc.if_else(pc.equal(texts, ""), None, texts).to_pandas().set_axis(cells.index)
 
 
 def _may_be_text(cells: pd.Series, source: Source) -> bool:
