@@ -57,6 +57,7 @@ class Evidence:
     learnt: bool = False
     rows: str = "validation rows"
     groups: Sequence[str] = ()
+    unchecked: Sequence[str] = ()
     is_unseen: bool = True
     # What "usefulness" is, in words.
     use: str = "an AUC for the target"

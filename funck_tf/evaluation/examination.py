@@ -137,6 +137,7 @@ class Examination:
                 **subject,
                 released=released,
                 notion=views.notion.words if views.notion else None,
+                unchecked=views.notion.unchecked if views.notion else [],
                 rows=self.rows,
                 sensitive=list(schema.sensitive.names),
                 groups=sample.group_names,

@@ -188,6 +188,8 @@ def _blind_spots(evidence: Evidence) -> Iterator[Check]:
         faults.append(f"The audit has no rows of {listed(absent)}.")
     if few := [name for name, rows in sizes.items() if 0 < rows < FEWEST_ROWS]:
         faults.append(f"The audit has under {FEWEST_ROWS} rows of {listed(few)}.")
+    if evidence.unchecked:
+        faults.append(f"The audit has too few rows to compare {listed(evidence.unchecked)}.")
     if sizes and (rows := sum(sizes.values())) < FEWEST_AUDITED_ROWS:
         faults.append(f"The audit has {rows} rows, and a limit needs {FEWEST_AUDITED_ROWS}.")
     return (Check(False, fault, is_sure=False) for fault in faults)

@@ -6,8 +6,10 @@ import pytest
 from scipy.stats import ks_2samp
 
 import funck_tf as funck
+from funck_tf.evaluation.notions import Notion
 from funck_tf.evaluation.probes import fixed_predictions
 from funck_tf.evaluation.report.findings import all_findings
+from funck_tf.evaluation.sample import read_sample
 from funck_tf.evaluation.treatment import treatment_figures
 
 pytestmark = [
@@ -84,3 +86,17 @@ def test_a_reversal_within_a_segment_and_the_errors_that_moved_are_told(tmp_path
     assert funck.Report.load(tmp_path / "report.json").segments == report.segments
     with pytest.raises(funck.FunckError, match="Did you mean 'branch'"):
         funck.audit(z, frame, schema=funck.Schema.infer(frame, sensitive="s"), segments=["brnch"])
+
+
+def test_a_tiny_stratum_is_named_and_does_not_drown_the_gap_elsewhere():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"level": ["junior"] * 400 + ["chief"] * 2, "sex": ["f", "m"] * 201})
+    frame["hired"] = rng.integers(2, size=402)
+    model = funck.Codebook(
+        funck.Schema.infer(frame, target="hired", sensitive="sex"), within="level"
+    )
+    sample = read_sample(model.schema, model.schema.table(frame), max_rows=None, seed=0)
+    notion, (task,) = Notion.of(model, sample), sample.tasks.values()
+    chosen = np.append(np.arange(400) % 8 == 0, [False, True])
+    assert notion.unchecked == ["f where level is chief", "m where level is chief"]
+    assert task.gap_within(task.score(np.eye(2)[chosen * 1]), notion.strata)[0] == 0.25

@@ -20,7 +20,7 @@ from sklearn.pipeline import Pipeline
 
 import funck_tf as funck
 from funck_tf.layers.preprocessing import feature_matrix
-from funck_tf.sklearn import InvariantClassifier, InvariantTransformer
+from funck_tf.sklearn import InvariantClassifier, InvariantRegressor, InvariantTransformer
 
 pytestmark = pytest.mark.xdist_group("sklearn")
 
@@ -298,3 +298,25 @@ def test_bad_input(given, message):
     good = {"X": np.eye(4), "y": [0, 1, 0, 1], "sensitive_features": [0, 0, 1, 1]}
     with pytest.raises(funck.FunckError, match=message):
         InvariantClassifier().fit(**good | given)
+
+
+def test_the_regressor_predicts_weighted_amounts_alike_for_the_groups():
+    rng = np.random.default_rng(0)
+    s, X = rng.integers(2, size=2_000), rng.normal(size=(2_000, 2))
+    X[:, 1] += 2 * s
+    y = np.where(rng.random(2_000) < 0.2, np.nan, (50 + 10 * X[:, 0] + 3 * X[:, 1]).round())
+    model = InvariantRegressor(random_state=0)
+    model.fit(X, y, sensitive_features=s, sample_weight=rng.integers(1, 3, 2_000))
+    predicted = model.predict(X)
+    assert model.score(X, y) > 0.75
+    assert abs(predicted[s == 1].mean() - predicted[s == 0].mean()) < 1.5
+    assert model.model_.schema.weight.name == "sample_weight"
+
+
+def test_inverse_transform_gives_the_repaired_table():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"n": rng.poisson(9, 600), "town": rng.choice(["a", "b"], 600)})
+    model = InvariantTransformer(model_settings={"codes": 8}, epochs=2, random_state=0)
+    rows = model.inverse_transform(model.fit_transform(X, sensitive_features=np.arange(600) % 2))
+    pd.testing.assert_frame_equal(rows, model.model_.repair(X))
+    assert np.corrcoef(rows["n"], X["n"])[0, 1] > 0.85

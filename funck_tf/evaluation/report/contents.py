@@ -38,6 +38,8 @@ class Subject:
     attacker_rows: int = 0
     # Where the model was asked to make groups match, in words, unless that is just overall.
     notion: str | None = None
+    # The groups that have too few rows there to be compared or certified.
+    unchecked: list[str] = field(default_factory=list)
     # After the first, each one's `target`, `classes` and `positive`.
     other_targets: list[dict[str, Any]] = field(default_factory=list)
 

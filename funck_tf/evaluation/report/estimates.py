@@ -177,6 +177,7 @@ class Estimates:
             {key: [found] for key, found in readings.items()},
             np.array([[sizes.get(name, 0) for name in report.subject.groups]]),
             groups=report.subject.groups,
+            unchecked=report.subject.unchecked,
             is_unseen=report.subject.held_out,
         )
 

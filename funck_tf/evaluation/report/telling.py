@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from funck_tf.data.messages import listed
 from funck_tf.evaluation.report import grading
 from funck_tf.evaluation.report.estimates import Estimates, points_with_interval
 from funck_tf.evaluation.report.wording import Finding, Tone, points, rounded_up
@@ -99,4 +100,8 @@ class Telling(abc.ABC):
             evidence += (
                 f" The certified bound there is {points(rounded_up(certificate.notion_bound))}."
             )
-        return Finding(tone, title, evidence).opened_with("Where asked: ")
+        caveats: tuple[str, ...] = ()
+        if unchecked := figures.report.subject.unchecked:
+            tone = "mixed" if tone == "good" else tone
+            caveats = (f"Too few rows to compare, so nothing here covers: {listed(unchecked)}.",)
+        return Finding(tone, title, evidence, caveats).opened_with("Where asked: ")

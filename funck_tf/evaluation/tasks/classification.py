@@ -85,6 +85,8 @@ class Classification(Task):
         return {name: (rate.values, *rate_limits(rate)) for name, rate in rates.items()}
 
     def gap_within(self, found: Predictions, strata: Sequence[np.ndarray]) -> Figure:
+        if not strata:
+            return np.nan, np.nan, np.nan
         count = self.groups.max() + 1
         rates = metrics.side_by_side(
             [metrics.selection_rates(found.predicted, own, self.weights, count) for own in strata]

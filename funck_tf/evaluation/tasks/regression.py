@@ -99,7 +99,6 @@ class Regression(Task):
         return {k: Means.of(own, self.groups, self.weights).estimates for k, own in values.items()}
 
     def gap_within(self, found: Reconstruction, strata: Sequence[np.ndarray]) -> Figure:
-        strata = [own for own in strata if len(np.unique(own[own != UNKNOWN])) > 1]
         cuts = [worst_cut(found.predicted, own, self.weights, len(strata)) for own in strata]
         each = [cut_figures(*cut)["worst_threshold_gap"] for cut in cuts]
         value, low, high = np.fmax.reduce([(np.nan,) * 3, *each])

@@ -1,0 +1,1 @@
+"""Codes for tasks not yet known: on tables, on embeddings, and at scale."""
