@@ -11,7 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from funck_tf.errors import FunckWarning
-from funck_tf.training.threads import seconds_between_redraws
+from funck_tf.training.progress import ProgressBar
 
 
 def tell(message: str) -> None:
@@ -44,8 +44,7 @@ def epoch_bar(epochs: int) -> Iterator[Any]:
     """A Keras callback that moves one bar over all the epochs."""
     import keras
 
-    interval = seconds_between_redraws()
-    with tqdm(desc="Training", total=epochs, unit="epoch", mininterval=interval) as bar:
+    with ProgressBar("Training", epochs, counting="epochs") as bar:
 
         def on_epoch_end(epoch: int, logs: dict[str, float]) -> None:
             watched = "val_loss" if "val_loss" in logs else "loss"

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from funck_tf.layers.bodies import fitted_body
 from funck_tf.layers.distributions import tfd
 from funck_tf.layers.noise import derive_seed
 
@@ -36,7 +37,7 @@ class Network(keras.layers.Layer):
 
         self.output_width = output_width
         self.body = (
-            [body]
+            [fitted_body(body, input_width, name)]
             if body is not None
             else [
                 dense(units, f"hidden_{depth}", "relu") for depth, units in enumerate(hidden_units)

@@ -49,11 +49,24 @@ def fresh_seed() -> tf.Tensor:
     TensorFlow seeds a process from 32 bits, which a recipient could try in turn. So a graph also
     holds a secret from the system, and adds the clock for those who can read that.
     """
+    secret = np.frombuffer(secrets.token_bytes(16), np.int64)
+    if _is_deterministic():
+        # A seeded operation would give each process that loads the graph the same noise.
+        return tf.bitwise.bitwise_xor(tf.raw_ops.NonDeterministicInts(shape=[2]), secret)
     own = tf.raw_ops.RandomUniformInt(
         shape=[2], minval=np.int64(0), maxval=np.int64(2**62), seed=0, seed2=0
     )
-    secret = np.frombuffer(secrets.token_bytes(16), np.int64)
     return tf.bitwise.bitwise_xor(own + tf.cast(tf.timestamp() * 1e6, tf.int64), secret)
+
+
+def _is_deterministic() -> bool:
+    """Whether `enable_op_determinism` was called. It forbids the clock, and has no getter."""
+    try:
+        with tf.init_scope():
+            tf.timestamp()
+    except tf.errors.FailedPreconditionError:
+        return True
+    return False
 
 
 def scramble(bits: tf.Tensor) -> tf.Tensor:

@@ -14,6 +14,7 @@ import pandas as pd
 import tensorflow as tf
 
 from funck_tf.data.batches import Batch, dense_parts
+from funck_tf.data.messages import listed
 from funck_tf.data.schema import Schema, require_schema
 from funck_tf.data.table import Table
 from funck_tf.data.target import Target
@@ -23,8 +24,9 @@ from funck_tf.layers.distributions import tfd
 from funck_tf.layers.likelihoods import Joint
 from funck_tf.layers.noise import Noise, derive_seed
 from funck_tf.layers.preprocessing import Preprocessing, RawColumns
-from funck_tf.models import decoding
+from funck_tf.models import decoding, exporting
 from funck_tf.models.fit import streams
+from funck_tf.models.fit.answers import answers_in_step
 from funck_tf.models.fit.feeds import Feeder
 from funck_tf.models.fit.trackers import Trackers
 from funck_tf.models.fit.trainer import Trainer
@@ -68,7 +70,8 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     ) -> None:
         """`options` is a dataclass with a `seed`, and `feeding` goes to the `Feeder`."""
         method = type(self).__name__
-        super().__init__(name=name or method.lower(), trainable=trainable)
+        # Keras would round a float64 column, such as a timestamp, before it is standardised.
+        super().__init__(name=name or method.lower(), trainable=trainable, autocast=False)
         if self.compute_dtype != "float32":
             raise FunckError(
                 f"{method} computes in float32, and the dtype policy is {self.dtype_policy.name}. "
@@ -84,6 +87,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         self.preprocessing = Preprocessing(
             schema, as_served=self.release.is_exact, name="preprocessing"
         )
+        exporting.expose_tables(self.preprocessing)
         # Seeds the batches and the noise, so that resumed training goes on where it stopped.
         self.steps_taken = self.add_weight(
             (), "zeros", "int64", trainable=False, aggregation="only_first_replica", name="steps"
@@ -132,7 +136,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         with tf.GradientTape() as tape:
             loss = self.batch_loss(batch, noise, self.term_weights, training=True)
             scaled = self.optimizer.scale_loss(loss.total)
-        self.trackers.update(batch, loss)
+        self._track(batch, loss, noise, training=True)
         variables = self.trainable_variables
         self.optimizer.apply(tape.gradient(scaled, variables), variables)
         self.steps_taken.value.assign_add(1)
@@ -142,8 +146,13 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         batch = Batch(*data)
         noise = self._step_noise(self.trackers.steps.result(), training=False)
         loss = self.batch_loss(batch, noise, self.term_weights, training=False)
-        self.trackers.update(batch, loss)
+        self._track(batch, loss, noise, training=False)
         return self.get_metrics_result()
+
+    def _track(self, batch: Batch, loss: Loss, noise: Noise, *, training: bool) -> None:
+        self.trackers.update(batch, loss)
+        if (scores := self.trackers.scores).all:
+            scores.update(batch, answers_in_step(self, batch, noise, training=training))
 
     def batch_loss(
         self, batch: Batch, noise: Noise, term_weights: Mapping[str, Any], *, training: bool
@@ -312,13 +321,14 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         return part
 
     def _reads_sensitive(self, columns: Table | RawColumns) -> bool:
-        for name in self.schema.sensitive.names:
-            if self.encoder_sees_sensitive and name not in columns:
-                raise FunckError(
-                    f"The encoder of this {type(self).__name__} reads the sensitive column "
-                    f"{name!r}, which the input lacks. Add it, or train a model whose encoder "
-                    "doesn't see s, as CPFSI's doesn't by default."
-                )
+        absent = [name for name in self.schema.sensitive.names if name not in columns]
+        if self.encoder_sees_sensitive and absent:
+            noun, them = ("columns", "them") if absent[1:] else ("column", "it")
+            raise FunckError(
+                f"The encoder of this {type(self).__name__} reads the sensitive {noun} "
+                f"{' and '.join(map(repr, absent))}, which the input lacks. Add {them}, or train a "
+                "model whose encoder doesn't see s, as CPFSI's doesn't by default."
+            )
         return self.encoder_sees_sensitive
 
     # Keras's own methods, made to take tables of raw columns.
@@ -326,6 +336,12 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(inputs, pd.DataFrame):  # Keras would try to make one tensor of it
             return tf.constant(self.encode(inputs))
+        given = inputs if isinstance(inputs, Mapping) else ()
+        if absent := [column.name for column in self.schema.features if column.name not in given]:
+            raise FunckError(
+                f"The input lacks {listed(absent)}. Call the model on a DataFrame, or on a dict "
+                "with a tensor for each of model.input_names."
+            )
         return super().__call__(inputs, *args, **kwargs)
 
     def call(self, raw: RawColumns) -> tf.Tensor:
@@ -334,18 +350,21 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     def compile(
         self, optimizer: Any = "adam", loss: Any = None, *, jit_compile: Any = "auto", **kwargs: Any
     ) -> None:
-        """As in Keras, without `loss` or `metrics`: the method brings its own.
+        """As in Keras, without `loss`: the method brings its own.
 
+        `metrics` and `weighted_metrics` compare a target with its prediction, on labelled rows.
         Tables in memory train many steps to an XLA call. With `jit_compile=False` or
         `run_eagerly=True` they take one step a call, and give the same numbers.
         """
-        for name in ("loss", "loss_weights", "metrics", "weighted_metrics"):
+        for name in ("loss", "loss_weights"):
             if (kwargs | {"loss": loss}).get(name):
                 raise FunckError(
-                    f"{type(self).__name__} has its own loss and metrics. Leave {name} out of "
-                    "compile(), and use funck.audit for more figures."
+                    f"{type(self).__name__} has its own loss. Leave {name} out of compile()."
                 )
+        asked = {name: kwargs.pop(name, None) for name in ("metrics", "weighted_metrics")}
+        scores = self.trackers.scores_for(self.predicted_target, asked)
         super().compile(optimizer, jit_compile=jit_compile, **kwargs)
+        self.trackers.scores = scores
         self.trainer = Trainer(self, self.feeder, jit_compile)
 
     def fit(
@@ -390,12 +409,12 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         callbacks: Any = None,
     ) -> np.ndarray:
         """`encode` without its options."""
-        listed = keras.callbacks.CallbackList(callbacks, model=self)
-        listed.on_predict_begin()
+        hearers = keras.callbacks.CallbackList(callbacks, model=self)
+        hearers.on_predict_begin()
         if steps is not None:
             x = streams.first_steps(self.schema, x, steps, batch_size)
         z = self.encode(x)
-        listed.on_predict_end()
+        hearers.on_predict_end()
         return z
 
     def train_on_batch(
@@ -413,14 +432,14 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
-        return [*self.trackers.logged, self.trackers.steps, self.trackers.census]
+        return self.trackers.metrics
 
     @property
     def metrics_names(self) -> list[str]:
-        return [tracker.name for tracker in self.trackers.logged]
+        return self.trackers.names
 
     def get_metrics_result(self) -> dict[str, tf.Tensor]:
-        return {tracker.name: tracker.result() for tracker in self.trackers.logged}
+        return self.trackers.results()
 
     def _trainer_for(self, method: str) -> Trainer:
         if not self.compiled:
@@ -436,6 +455,20 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
             return
         with staged(filepath, overwrite=overwrite) as draft:
             super().save(draft, **kwargs)
+
+    def export(
+        self,
+        filepath: Any,
+        format: str = exporting.FORMAT,
+        verbose: bool | None = None,
+        input_signature: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """As in Keras: a SavedModel whose `serve` gives a fresh z for a dict of raw columns.
+
+        `funck.export_saved_model` adds predictions, keyed noise, validation and versions.
+        """
+        exporting.export(self, filepath, format, verbose, input_signature, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         config = {name: value for name, value in self.describe().items() if name != "method"}
@@ -469,8 +502,9 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
+        asked = keras.saving.serialize_keras_object(self.trackers.scores.asked)
         # Keras stores what "auto" came to on this machine.
-        return config and config | {"jit_compile": self.trainer.jit_compile}
+        return config and config | asked | {"jit_compile": self.trainer.jit_compile}
 
     def compile_from_config(self, config: Mapping[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))

@@ -12,6 +12,7 @@ import tensorflow as tf
 from funck_tf.data.batches import Batch
 from funck_tf.data.schema import Schema
 from funck_tf.errors import FunckError
+from funck_tf.layers.bodies import hold
 from funck_tf.layers.decoder import Decoder
 from funck_tf.layers.distributions import standard_normal, tfd
 from funck_tf.layers.heads import Classifier
@@ -36,7 +37,8 @@ class VariationalModel(InvariantModel):
 
     Args:
         schema: the columns and their preprocessing, from `Schema.infer` on the training rows.
-        encoder_body, decoder_body: a Keras layer to use in place of the ReLU layers.
+        encoder_body, decoder_body: a Keras layer to use in place of the ReLU layers. If another
+            model already has its weights, this one gets a copy.
         **settings: see `Options`.
     """
 
@@ -84,6 +86,8 @@ class VariationalModel(InvariantModel):
         self.attacker = make_attacker(options, strata) if options.attacker_weight else None
         shrunk = [network for network in (self.encoder, self.predictor) if network]
         self.penalties = Penalties(options, strata, self.attacker, shrunk)
+        for network in filter(None, (self.encoder, self.decoder)):
+            hold(network)
 
     # The objective.
 

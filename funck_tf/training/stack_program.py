@@ -5,7 +5,7 @@ stack, so neither is written twice. Members share their batches and noise, and n
 """
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -14,6 +14,7 @@ import tensorflow as tf
 from funck_tf.data.batches import Batch
 from funck_tf.layers.noise import Noise
 from funck_tf.models import InvariantModel
+from funck_tf.models.fit.xla import compiled
 
 # These keep all their state in `update_step`, and never look at a weight's value.
 _STACKABLE = ("SGD", "Adam", "AdamW", "Adamax", "Adadelta", "Adagrad", "RMSprop", "Lion")
@@ -59,9 +60,9 @@ class StackProgram:
         # It finds a weight's slots by a real variable, so it updates zeros, which gives the moves.
         self._zeros = [keras.Variable(tf.zeros(v.shape)) for v in template.trainable_variables]
         self._optimizer.build(self._zeros)
-        self._tracing = threading.Lock()
-        self.train = self._compiled(self._train)
-        self.evaluate = self._compiled(self._evaluate)
+        tracing = threading.Lock()
+        self.train = compiled(self._train, tracing)
+        self.evaluate = compiled(self._evaluate, tracing)
 
     def first_state(self, models: Sequence[InvariantModel]) -> State:
         by_variable = zip(*(model.trainable_variables for model in models), strict=True)
@@ -141,18 +142,3 @@ class StackProgram:
         model, (weights, term_weights) = self._template, member
         with keras.StatelessScope(list(zip(model.trainable_variables, weights, strict=True))):
             return model.batch_loss(batch, noise, term_weights, training=training).total
-
-    def _compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        traced = tf.function(function, jit_compile=True, autograph=False)
-
-        def call(*arguments: Any) -> Any:
-            # A Python number would be traced as a constant, and so once for each value.
-            tensors = tf.nest.map_structure(
-                lambda value: value if isinstance(value, bool) else tf.convert_to_tensor(value),
-                arguments,
-            )
-            with self._tracing:
-                concrete = traced.get_concrete_function(*tensors)
-            return concrete(*tensors)
-
-        return call

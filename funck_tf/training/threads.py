@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_limits
 Result = TypeVar("Result")
 OnProgress = Callable[[float], object]
 
-PROGRESS_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
+# Without tqdm's own estimate, which takes compiling for the pace. A `ProgressBar` adds one.
+PROGRESS_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone"
 
 
 def seconds_between_redraws() -> float:

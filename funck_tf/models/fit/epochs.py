@@ -4,15 +4,17 @@ A single model and a stack differ only in that function. As with `steps_per_exec
 batch-level callbacks run once a call.
 """
 
+import importlib.util
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import keras
 import tensorflow as tf
 
 from funck_tf.data.batches import MAX_STEPS_PER_RUN, Batch, BatchPlan
-from funck_tf.errors import DivergenceError
+from funck_tf.errors import DivergenceError, FunckError
 
 Logs = dict[str, float]
 
@@ -26,6 +28,33 @@ class Stepper(Protocol):
     def train_run(self, run: Batch, count: int) -> Logs: ...
 
     def test_run(self, run: Batch, count: int, steps_before: int) -> Logs: ...
+
+
+def checked_callbacks(callbacks: Any) -> list[Any]:
+    """A flat list. Keras would miss TensorBoard only after an epoch's work."""
+    flat = keras.tree.flatten(callbacks or [])
+    wants_board = any(isinstance(callback, keras.callbacks.TensorBoard) for callback in flat)
+    if wants_board and not importlib.util.find_spec("tensorboard"):
+        raise FunckError(
+            "The TensorBoard callback needs a package that TensorFlow doesn't bring. Run "
+            "`pip install tensorboard` and restart Python, or use keras.callbacks.CSVLogger."
+        )
+    return flat
+
+
+@contextmanager
+def forgetting_resumption(model: keras.Model) -> Iterator[None]:
+    """`BackupAndRestore` leaves its epoch on the model, where every later fit would start.
+
+    The attribute is private, so it is known by turning from None into a number.
+    """
+    unset = [name for name, value in vars(model).items() if value is None]
+    try:
+        yield
+    finally:
+        for name in unset:
+            if "epoch" in name and type(vars(model).get(name)) is int:
+                setattr(model, name, None)
 
 
 class Callbacks(keras.callbacks.CallbackList):

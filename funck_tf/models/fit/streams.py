@@ -1,7 +1,7 @@
 """A `tf.data` dataset of raw columns, as batches for the training step or as a table."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -33,11 +33,14 @@ def table_of(schema: Schema, data: Any) -> Table:
     return _stream_table(schema, data) if is_stream(data) else schema.table(data)
 
 
-def plan_stream(plan: BatchPlan, first_step: int = 0) -> tf.data.Dataset:
-    """A plan's epochs one after another, without end."""
+def plan_stream(plan: BatchPlan, first_step: Callable[[], int] = int) -> tf.data.Dataset:
+    """A plan's epochs one after another, without end.
+
+    `first_step` is asked when reading starts, since a callback may restore a backup before that.
+    """
 
     def batches() -> Iterator[tuple[Any, ...]]:
-        for epoch_start in itertools.count(first_step, plan.steps):
+        for epoch_start in itertools.count(first_step(), plan.steps):
             yield from (batch.arrays for batch in plan.batches(epoch_start))
 
     signature = tuple(map(tf.type_spec_from_value, next(batches())))

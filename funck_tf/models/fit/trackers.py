@@ -1,6 +1,6 @@
 """The Keras metrics behind the history: loss terms, accuracy and parity gap."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from funck_tf.data.batches import Batch
 from funck_tf.data.sensitive import Sensitive
-from funck_tf.data.target import Classes
+from funck_tf.data.target import Classes, Target
+from funck_tf.models.fit.scores import Scores
 from funck_tf.models.objective import Loss, labelled_rows, sum_over_replicas
 
 
@@ -89,6 +90,31 @@ class Trackers:
             self.accuracy = RowMean("accuracy")
             self.parity_gap = ParityGap(sensitive.group_count, target.width)
             self.logged += [self.accuracy, self.parity_gap]
+        self.scores = Scores(None, {})
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return [*self.logged, self.steps, self.census, *(s.metric for s in self.scores.all)]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*(tracker.name for tracker in self.logged), *self.scores.names]))
+
+    @property
+    def directions(self) -> dict[str, str]:
+        """Whether more or less is better, as a callback's `mode`."""
+        own = {t.name: "max" if t.name == "accuracy" else "min" for t in self.logged}
+        return own | {score.name: score.direction for score in self.scores.all}
+
+    def scores_for(self, target: Target | None, asked: Mapping[str, Any]) -> Scores:
+        """A metric of the user's may take the place of `accuracy`, and of nothing else."""
+        return Scores(target, asked, {tracker.name for tracker in self.logged} - {"accuracy"})
+
+    def results(self) -> dict[str, tf.Tensor]:
+        found = {tracker.name: tracker.result() for tracker in self.logged}
+        for score in self.scores.all:
+            found |= score.results()
+        return found
 
     def update(self, batch: Batch, loss: Loss) -> None:
         rows, predicted = batch.first_visit, loss.terms.predicted

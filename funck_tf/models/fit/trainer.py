@@ -14,8 +14,16 @@ from funck_tf.data.batches import Batch, BatchPlan
 from funck_tf.data.target import ClassWeight
 from funck_tf.errors import FunckError
 from funck_tf.models.fit import streams
-from funck_tf.models.fit.epochs import Callbacks, Logs, evaluate_in_runs, fit_in_runs
+from funck_tf.models.fit.epochs import (
+    Callbacks,
+    Logs,
+    checked_callbacks,
+    evaluate_in_runs,
+    fit_in_runs,
+    forgetting_resumption,
+)
 from funck_tf.models.fit.feeds import Feeder
+from funck_tf.models.fit.xla import compiled
 from funck_tf.models.memory import Trace
 
 Source: TypeAlias = BatchPlan | tf.data.Dataset
@@ -47,7 +55,7 @@ class CompiledSteps:
         def run_steps(run: Batch, count: tf.Tensor, reset: tf.Tensor) -> tf.Tensor:
             # Resetting and reading the metrics here saves dozens of eager calls.
             for variable in model.metrics_variables:
-                variable.assign(tf.where(reset, 0.0, variable.value))
+                variable.assign(tf.where(reset, tf.zeros_like(variable.value), variable.value))
 
             def one_step(index: tf.Tensor) -> list[tf.Tensor]:
                 step(run.subset(index))
@@ -56,7 +64,7 @@ class CompiledSteps:
             tf.while_loop(lambda index: index < count, one_step, [0])
             return tf.stack(list(model.get_metrics_result().values()))
 
-        return tf.function(run_steps, jit_compile=True, autograph=False)
+        return compiled(run_steps)
 
 
 class Trainer:
@@ -66,6 +74,8 @@ class Trainer:
         self._model, self._feeder, self.jit_compile = model, feeder, jit_compile
         one_replica = model.distribute_strategy.num_replicas_in_sync == 1
         fast = jit_compile and not model.run_eagerly and one_replica and _supports_xla(model)
+        # A metric of the user's own is shown only the labelled rows, and XLA needs fixed shapes.
+        fast = fast and all(score.is_keras_own for score in model.trackers.scores.all)
         self.compiled_steps = CompiledSteps(model) if fast else None
 
     def fit(
@@ -88,7 +98,7 @@ class Trainer:
         validation_batch_size: int | None = None,
         validation_freq: int | Container[int] = 1,
     ) -> keras.callbacks.History:
-        model, feeder, callbacks = self._model, self._feeder, keras.tree.flatten(callbacks or [])
+        model, feeder, callbacks = self._model, self._feeder, checked_callbacks(callbacks)
         _give_directions(model, callbacks)
         validation: Source | None = None
         if validation_data is not None:
@@ -106,12 +116,12 @@ class Trainer:
             )
             if validation_split and validation is None:
                 plan, validation = _split_off(plan, validation_split)
-            model.memory.note_training(Trace(plan.rows))
             callbacks += model.callbacks_for(plan.rows)
+            callbacks.append(_noting(model.memory.note_training, plan))
             source = replace(plan, rows=feeder.class_weighted(plan.rows, class_weight))
 
         if isinstance(validation, BatchPlan):
-            model.memory.note_seen(Trace(validation.rows))
+            callbacks.append(_noting(model.memory.note_seen, validation))
 
         def validate(epoch: int, listed: Callbacks) -> Logs:
             if validation is None or not _is_due(epoch + 1, validation_freq):
@@ -123,15 +133,16 @@ class Trainer:
             callbacks, validate, model=model, verbose=verbose, epochs=epochs, steps=steps
         )
         options = {"callbacks": listed, "epochs": epochs, "initial_epoch": initial_epoch}
-        if isinstance(source, BatchPlan):
-            if self.compiled_steps and steps_per_epoch is None:
-                self._build_optimizer()
-                return fit_in_runs(model, self.compiled_steps, source, **options)
-            source = streams.plan_stream(source, int(model.steps_taken.numpy()))
-            steps_per_epoch = steps
-        return keras.Model.fit(
-            model, source, steps_per_epoch=steps_per_epoch, shuffle=False, **options
-        )
+        with forgetting_resumption(model):
+            if isinstance(source, BatchPlan):
+                if self.compiled_steps and steps_per_epoch is None:
+                    self._build_optimizer()
+                    return fit_in_runs(model, self.compiled_steps, source, **options)
+                source = streams.plan_stream(source, lambda: int(model.steps_taken.numpy()))
+                steps_per_epoch = steps
+            return keras.Model.fit(
+                model, source, steps_per_epoch=steps_per_epoch, shuffle=False, **options
+            )
 
     def evaluate(
         self,
@@ -147,7 +158,7 @@ class Trainer:
         source = self._evaluated(x, y, sample_weight, batch_size)
         shown = {"verbose": verbose, "epochs": 1, "steps": steps or _steps_of(source)}
         listed = keras.callbacks.CallbackList(
-            callbacks, add_progbar=verbose != 0, model=self._model, **shown
+            checked_callbacks(callbacks), add_progbar=verbose != 0, model=self._model, **shown
         )
         return self._evaluate(source, steps, listed)
 
@@ -200,6 +211,11 @@ def _supports_xla(model: keras.Model) -> bool:
     return supported
 
 
+def _noting(note: Callable[[Trace], None], plan: BatchPlan) -> keras.callbacks.Callback:
+    """Notes the rows after the user's callbacks begin, since a restored backup resets a memory."""
+    return keras.callbacks.LambdaCallback(on_train_begin=lambda _: note(Trace(plan.rows)))
+
+
 def _steps_of(source: Source) -> int | None:
     steps = source.steps if isinstance(source, BatchPlan) else int(source.cardinality())
     return steps if steps > 0 else None
@@ -225,11 +241,11 @@ def _split_off(plan: BatchPlan, share: float) -> tuple[BatchPlan, BatchPlan]:
 
 
 def _give_directions(model: keras.Model, callbacks: list[Any]) -> None:
-    """Keras knows whether more is better only for the metrics that `compile` was given."""
+    """Keras knows whether more is better only for the metrics that it runs itself."""
     for callback in callbacks:
         name = str(getattr(callback, "monitor", "")).removeprefix("val_")
-        if name in model.metrics_names and getattr(callback, "mode", None) == "auto":
-            callback.mode = "max" if name == "accuracy" else "min"
+        if getattr(callback, "mode", None) == "auto":
+            callback.mode = model.trackers.directions.get(name, "auto")
 
 
 def _refuse_with_stream(**arguments: Any) -> None:

@@ -42,7 +42,10 @@ class Annealing(keras.callbacks.Callback):
         for member in range(len(stack.models)):
             stack.set_rate(member, self._first_rate * (1 + math.cos(math.pi * done)) / 2)
         stack.shares = dict.fromkeys(GROUP_PENALTIES, min(done / WARM_UP, 1))
-        self._on_progress(count / steps)
+        self._share = count / steps
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._on_progress(self._share)
 
     def on_train_end(self, logs: Any = None) -> None:
         for member in range(len(self._stack.models)):

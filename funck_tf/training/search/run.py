@@ -1,12 +1,11 @@
 """`funck.search`."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-
-from tqdm import tqdm
 
 from funck_tf import options
 from funck_tf.data.batches import BatchPlan, label_boost
@@ -19,8 +18,10 @@ from funck_tf.models import CPF, InvariantModel, method_class
 from funck_tf.models.fit import streams
 from funck_tf.models.memory import Trace
 from funck_tf.training import threads
+from funck_tf.training.progress import ProgressBar
 from funck_tf.training.schedule import scheduled_optimizer
 from funck_tf.training.search import annealing
+from funck_tf.training.search.audience import Audience
 from funck_tf.training.search.blueprint import Blend, Blueprint
 from funck_tf.training.search.choice import Candidate, choose
 from funck_tf.training.search.examiner import Examiner
@@ -49,6 +50,7 @@ def search(
     learning_rate: float = annealing.LEARNING_RATE,
     optimizer: Any = "adam",
     verbose: bool = True,
+    callbacks: Sequence[Any] = (),
     **settings: Any,
 ) -> SearchResult:
     """Find the most useful encoder whose draws stay within the limits.
@@ -64,13 +66,15 @@ def search(
         method: a method to tune, in place of the search's own choice.
         epochs, batch_size: the most that a candidate trains for, and takes in a step.
         optimizer: a Keras optimizer or its name. `learning_rate` replaces its rate.
+        callbacks: Keras callbacks. Each judged candidate is one epoch to them, with its row of
+            `result.table` as the logs. Stopping training ends the search.
         **settings: any other setting of the model, such as `seed` or `latent_dim`.
     """
     limits = Limits.for_search(max_gap, max_attacker_auc, min_fidelity)
     chosen = None if method is None else method_class(method)
     check_request(limits, chosen and chosen.__name__, settings)
     require_schema("search", schema)
-    optimizer = scheduled_optimizer(optimizer)
+    optimizer, audience = scheduled_optimizer(optimizer), Audience(callbacks)
     if not can_stack(optimizer):
         raise FunckError(
             "A search trains its candidates as stacks, which this optimizer can't. Use Adam, "
@@ -96,8 +100,11 @@ def search(
         Examiner(rows, limits),
         options.whole_number("epochs", epochs),
         optimizer.from_config(optimizer.get_config() | {"learning_rate": rate}),
+        audience,
     )
-    result = choose(tracks.run(verbose), rows)
+    most = len(blueprint.blends) * len(blueprint.first_window.strengths) * (ROUNDS + SPARE_ROUNDS)
+    with audience.attending(template, most):
+        result = choose(tracks.run(verbose), rows)
     result.model.memory.note_seen(Trace(held))
     return result
 
@@ -111,6 +118,7 @@ class _Tracks:
     examiner: Examiner
     epochs: int
     optimizer: Any
+    audience: Audience
 
     def run(self, verbose: bool) -> list[Candidate]:
         jobs = {k: partial(self._follow, blend) for k, blend in enumerate(self.blueprint.blends)}
@@ -118,14 +126,7 @@ class _Tracks:
         with (
             # scikit-learn edits the warning filters, and threads can leave them changed.
             warnings.catch_warnings(),
-            tqdm(
-                desc="Searching",
-                total=total,
-                disable=not verbose,
-                smoothing=0,
-                mininterval=threads.seconds_between_redraws(),
-                bar_format=threads.PROGRESS_FORMAT,
-            ) as bar,
+            ProgressBar("Searching", total, disable=not verbose) as bar,
             closing(
                 threads.side_by_side(jobs, lambda done: bar.update(min(done, total - bar.n)))
             ) as finished,
@@ -136,13 +137,15 @@ class _Tracks:
     def _follow(self, blend: Blend, on_progress: threads.OnProgress) -> list[Candidate]:
         window, found = self.blueprint.first_window, list[Candidate]()
         for done in range(ROUNDS + SPARE_ROUNDS):
-            if done >= ROUNDS and any(v.meets_limits and v.learnt for _, v in found):
+            is_served = done >= ROUNDS and any(v.meets_limits and v.learnt for _, v in found)
+            if is_served or self.audience.has_left:
                 break
             models = [self.blueprint.build(blend, window, s) for s in window.strengths]
             stack = FusedStack(models, self.optimizer)
             annealing.anneal(stack, self.plan, most_epochs=self.epochs, on_progress=on_progress)
             verdicts = [self.examiner.examine(model) for model in models]
             found += map(Candidate, models, verdicts)
+            self.audience.hear(found[-len(models) :])
             if verdicts[0].meets_limits and not any(verdict.learnt for verdict in verdicts):
                 window = window.loosened()
             else:
