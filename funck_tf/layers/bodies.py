@@ -106,8 +106,8 @@ def _is_held(body: keras.layers.Layer) -> bool:
     return look()
 
 
-def _rebuilt(layer: keras.layers.Layer) -> keras.layers.Layer:
-    if not layer.variables:  # such as a Lambda, which a config can't carry
+def _rebuilt(layer: keras.Operation) -> keras.Operation:
+    if not getattr(layer, "variables", ()):  # such as a Lambda, which a config can't carry
         return layer
     if isinstance(layer, keras.Sequential | keras.Function):
         return keras.models.clone_model(layer, clone_function=_rebuilt)

@@ -347,6 +347,10 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     def call(self, raw: RawColumns) -> tf.Tensor:
         return self.release.fresh(self.posterior_of_columns(raw))
 
+    def compute_output_shape(self, raw_shape: Any) -> tuple[None, int]:
+        """Spares an outer model a call, which a Codebook refuses until its weights are loaded."""
+        return (None, self.latent_dim)
+
     def compile(
         self, optimizer: Any = "adam", loss: Any = None, *, jit_compile: Any = "auto", **kwargs: Any
     ) -> None:

@@ -152,7 +152,7 @@ def test_a_frozen_encoder_stays_frozen_in_a_file(make, frame, tmp_path):
 
 
 def test_a_stray_unlabelled_row_is_pointed_out(make, frame):
-    with pytest.warns(funck.FunckWarning, match="Only 1 of 200 rows lack a label"):
+    with pytest.warns(funck.FunckWarning, match="Only 1 of 200 rows lacks a label"):
         make().fit(frame.assign(y=frame["y"].where(frame.index > 0)), epochs=0)
 
 

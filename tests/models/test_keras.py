@@ -101,6 +101,12 @@ def test_a_call_keeps_float64_and_names_the_columns_that_it_lacks(frame):
         model(tf.zeros([2, 2]))
 
 
+def test_every_absent_sensitive_column_is_named(frame):
+    schema = funck.Schema.infer(frame[[*FEATURES, "s", "tier"]], sensitive=["s", "tier"])
+    with pytest.raises(funck.FunckError, match=r"columns 's' and 'tier', which .* Add them"):
+        funck.VFAE(schema).encode(frame[FEATURES])
+
+
 def test_determinism_leaves_draws_fresh(frame, schema):
     model, rows = funck.VIB(schema, latent_dim=2), tensors(frame)
     tf.config.experimental.enable_op_determinism()
@@ -175,7 +181,12 @@ def test_a_decoders_body_is_checked_too(schema):
         funck.CPFSI(schema, decoder_body=[layers.Dense(2)])
 
 
-@pytest.mark.parametrize("again", [lambda body: body, lambda body: keras.Sequential([body])])
+def wrapped(body):
+    x = keras.Input([WIDTH])
+    return keras.Model(x, body(x + 0))
+
+
+@pytest.mark.parametrize("again", [lambda body: body, wrapped])
 def test_a_second_model_trains_a_copy_of_a_body(frame, schema, again):
     body = own_body()
     body.layers[0].trainable = False
@@ -277,7 +288,7 @@ class Interrupt(keras.callbacks.Callback):
             raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("loop", [{}, {"run_eagerly": True}])
+@pytest.mark.parametrize("loop", [pytest.param({}, marks=pytest.mark.slow), {"run_eagerly": True}])
 def test_a_backup_resumes_exactly_and_leaves_the_next_fit_alone(frame, schema, tmp_path, loop):
     model = funck.VIB(schema, latent_dim=2, hidden_units=())
     model.compile("sgd", metrics=["AUC"], **loop)

@@ -80,9 +80,14 @@ class Feeder:
             return
         self.target.require_labels(labelled)
         if 0 < (unlabelled := rows - labelled) < FEW_UNLABELLED * rows:
+            effect, them = (
+                ("lacks a label. It joins every step, and weighs", "it")
+                if unlabelled == 1
+                else ("lack a label. They join every step, and together weigh", "them")
+            )
             notify(
-                f"Only {unlabelled:,} of {rows:,} rows lack a label. They join every step, and "
-                "together weigh as much as its labelled rows. If that isn't meant, remove them."
+                f"Only {unlabelled:,} of {rows:,} rows {effect} as much as the step's labelled "
+                f"rows. If that isn't meant, remove {them}."
             )
 
 
@@ -108,5 +113,6 @@ def _labelled_only(rows: Batch, method: str) -> Batch:
     cause = f"{method} has no decoder and no penalty, so it can't learn from unlabelled rows"
     if not len(labelled):
         raise FunckError(f"{cause}, and no row has a label. Label some rows, or use CPF.")
-    notify(f"{cause}: {unlabelled:,} of {len(rows.label):,} rows are left out. CPFSI uses them.")
+    count = f"{unlabelled:,} of {len(rows.label):,} rows {'is' if unlabelled == 1 else 'are'}"
+    notify(f"{cause}: {count} left out. CPFSI uses such rows.")
     return rows.subset(labelled)
