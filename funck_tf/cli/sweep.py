@@ -84,7 +84,9 @@ def run(arguments: Namespace) -> None:
 def _grids(methods: list[str], given: dict[str, Any]) -> list[dict[str, Any]]:
     for name in given:
         if not any(settings.takes(method, name) for method in methods):
-            raise FunckError(f"{', '.join(methods)} has no {name}. Leave --{name} out.")
+            raise FunckError(
+                f"No method here ({', '.join(methods)}) has {name}. Leave --{name} out."
+            )
     return [
         {"method": [method], **paper_grid(method)}
         | {name: values for name, values in given.items() if settings.takes(method, name)}

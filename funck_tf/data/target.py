@@ -106,7 +106,7 @@ class Target(abc.ABC):
     def require_labels(self, labelled: int) -> None:
         if not labelled:
             raise FunckError(
-                f"Every cell of the target {' and '.join(map(repr, self.names))} is empty. Label a "
+                f"Every cell of the target {' and of '.join(map(repr, self.names))} is empty. Label a "
                 "few rows, or train without a target, as CPF does."
             )
 

@@ -1,7 +1,5 @@
 """Write signatures as a SavedModel whose inputs have exactly the columns' names."""
 
-import keyword
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -11,6 +9,7 @@ import tensorflow as tf
 from tensorflow.core.framework import graph_pb2
 from tensorflow.core.protobuf import saved_model_pb2
 
+from funck_tf.models.exporting import argument_names
 from funck_tf.serving.signatures import CLASSIFY, Signature, Tensors
 
 
@@ -25,20 +24,6 @@ def write_saved_model(
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     archive.write_out(str(folder), options=options, verbose=False)
     _correct_signature_defs(folder, columns)
-
-
-def argument_names(columns: Iterable[str]) -> dict[str, str]:
-    """The column behind each argument name. TensorFlow needs distinct ASCII identifiers."""
-    arguments: dict[str, str] = {}
-    taken = {"self"}
-    for column in columns:
-        name = re.sub(r"\W", "_", column, flags=re.ASCII)
-        name = name if name[:1].isalpha() else f"column_{name}"
-        while name.lower() in taken or keyword.iskeyword(name):
-            name += "_"
-        taken.add(name.lower())
-        arguments[name] = column
-    return arguments
 
 
 def _add_endpoint(

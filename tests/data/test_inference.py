@@ -170,10 +170,10 @@ def test_notices(columns, message):
         ({}, {"cuts": ["old"]}, "finite numbers"),
         ({"y": cycle(1, None)}, {}, "only one class"),
         ({"y": None}, {}, "is empty"),
-        ({"y": NOISE}, {}, "into bins"),
+        ({"y": NOISE}, {"positive": 1}, "needs a target of classes"),
         ({"s": "f"}, {}, "only one group"),
         ({"x": ["about 3", *NOISE[1:]]}, {}, "'about 3' at index 0"),
-        ({"x": [[1, 2]] * ROWS}, {}, "2-D array"),
+        ({"x": [["a", "b"]] * ROWS}, {}, "holds lists"),
     ],
 )
 def test_mistakes(columns, options, message):
@@ -184,7 +184,11 @@ def test_mistakes(columns, options, message):
 def test_limits():
     with pytest.raises(FunckError, match="limit is 2,000"):
         infer(pd.DataFrame(np.eye(2, MAX_COLUMNS + 3)), target=0, sensitive=1)
-    many = {"x": np.ones((2000, 2)), "id": range(2000), "two": cycle(0, 1, rows=2000)}
+    many = {
+        "x": np.ones((2000, 2)),
+        "id": [f"n{i}" for i in range(2000)],
+        "two": cycle(0, 1, rows=2000),
+    }
     with pytest.raises(FunckError, match="limit is 1,000"):
         infer(many, target="id", sensitive="two")
     with pytest.raises(FunckError, match="limit is 256"):

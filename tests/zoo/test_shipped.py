@@ -12,6 +12,7 @@ import pytest
 
 import funck_tf as funck
 from funck_tf import zoo
+from funck_tf.cli import main
 from funck_tf.data.datasets.cache import data_home
 from funck_tf.evaluation.scorecard import Rows, score_representation
 from funck_tf.zoo.__main__ import render_index
@@ -80,7 +81,7 @@ def test_a_cards_linear_figures_follow_from_its_checkpoint(name):
     rows = Rows(z, schema.target.codes(table), schema.sensitive.observed_groups(table)[0])
     found = score_representation(rows, seed=data.seed)
 
-    line = next(line for line in entry.card().splitlines() if line.startswith("| Encoder's draw"))
+    line = next(line for line in entry.card().splitlines() if line.startswith("| Encoder's "))
     *stated, attacker_auc, _ = map(float, line.strip("| ").split("|")[1:])
     metrics = ("accuracy", "auc", "discrimination")
     # The card rounds to three decimals, and another processor may tip a borderline row or two.
@@ -94,9 +95,20 @@ def test_a_cards_linear_figures_follow_from_its_checkpoint(name):
 def test_the_index_is_current_and_the_zoo_is_small():
     kinds = ("cfb", "cpf", "cpfsi", "fair", "few-labels", "ibsi", "vfae")
     tables = ("adult", "compas", "credit", "dutch")
-    assert zoo.names() == [f"{table}-{kind}" for table in tables for kind in kinds]
+    codes = [f"{table}-{kind}" for table in ("acs", *tables) for kind in ("any-task", "codes")]
+    released = [f"{table}-{kind}" for table in tables for kind in kinds]
+    assert zoo.names() == sorted([*released, *codes, "adult-within"])
     assert (ROOT / "README.md").read_text(encoding="utf-8") == render_index(), STALE
     assert sum(path.stat().st_size for path in ROOT.rglob("*")) <= 10_000_000
+
+
+def test_a_poor_entry_says_so_and_names_a_better_one(capsys):
+    assert main(["zoo", "list"]) == 0
+    listing = " ".join(capsys.readouterr().out.split())
+    for name in ("dutch-vfae", "compas-fair", "adult-fair"):
+        caution = find(name).recipe().caution
+        assert any(other in caution for other in zoo.names())
+        assert f"(!) {name}: {caution}" in listing and "**Caution: " in find(name).card()
 
 
 def test_a_loaded_model_fine_tunes_and_stays_an_entry(tmp_path, pins):

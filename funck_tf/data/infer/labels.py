@@ -41,7 +41,7 @@ def infer_target(
     """`kinds` has each target's name, with the kind that the user gave it, if any."""
     is_amount = {name: _is_amount(table.series(name), kind, notes) for name, kind in kinds.items()}
     if positive is not None and all(is_amount.values()):
-        found = f"{listed(list(kinds))} has none" if kinds else "there is no target"
+        found = f"there is none in {listed(list(kinds))}" if kinds else "there is no target"
         raise FunckError(
             f"positive={positive!r} names a class, so it needs a target of classes, and {found}."
         )

@@ -21,7 +21,7 @@ def answers_in_step(model: Any, batch: Batch, noise: Noise, *, training: bool) -
         return model.answers(z, layer.condition(batch.group, "half"))
     # A Codebook's codes are solved for last. Until then its head answers, out of fold.
     encoder, folds = model.encoder, fold_of(batch.position) if training else None
-    summary = encoder.class_head.summary(encoder.embedding.call(x), folds)
+    summary = encoder.kept(encoder.embedding.call(x), folds)
     if not training:
         is_solved = model.solved_at.value == model.steps_taken.value
         summary = tf.where(is_solved, encoder.call(x), summary)

@@ -12,7 +12,6 @@ from typing import Any
 
 import keras
 import numpy as np
-from tqdm import tqdm
 
 from funck_tf.data.messages import notify
 from funck_tf.data.schema import Schema, require_schema
@@ -23,6 +22,7 @@ from funck_tf.layers.preprocessing import Preprocessing
 from funck_tf.models import InvariantModel
 from funck_tf.options import BATCH_SIZE, MAX_EPOCHS, whole_number
 from funck_tf.outputs import StrPath
+from funck_tf.training.progress import ProgressBar
 from funck_tf.training.schedule import scheduled_optimizer
 from funck_tf.training.sweeps import workers as where
 from funck_tf.training.sweeps.cluster import task_resources
@@ -32,7 +32,6 @@ from funck_tf.training.sweeps.job import Workload
 from funck_tf.training.sweeps.members import deal_into_stacks, expand
 from funck_tf.training.sweeps.result import SweepResult
 from funck_tf.training.sweeps.scoring import Scorer
-from funck_tf.training.threads import PROGRESS_FORMAT
 
 # Wide enough to share each step's fixed costs, narrow enough to give each core its own stack.
 STACK_SIZE = 6
@@ -134,14 +133,11 @@ def sweep(
         done = folder.done()
         left = ([member for member in stack if member.number not in done] for stack in stacks)
         pending = {k: stack for k, stack in enumerate(left) if stack}
-        with tqdm(
-            desc=f"Training {len(members)} models",
-            total=len(members) * epochs,
+        with ProgressBar(
+            f"Training {len(members)} models",
+            len(members) * epochs,
             initial=len(done) * epochs,
             disable=not verbose,
-            smoothing=0,
-            mininterval=1,
-            bar_format=PROGRESS_FORMAT,
         ) as bar:
             finished = (
                 where.run_on_ray(workload, pending, bar.update, resources)
