@@ -106,8 +106,8 @@ class Target(abc.ABC):
     def require_labels(self, labelled: int) -> None:
         if not labelled:
             raise FunckError(
-                f"Every cell of the target {' and of '.join(map(repr, self.names))} is empty. Label a "
-                "few rows, or train without a target, as CPF does."
+                f"Every cell of the target {' and of '.join(map(repr, self.names))} is empty. "
+                "Label a few rows, or train without a target, as CPF does."
             )
 
 

@@ -96,7 +96,7 @@ def audit_again(entry: Entry) -> None:
     report = audit(load(entry.folder), test, training_data=train, **options).credited_to(data)
     if old.search:
         report = judged_by_audit(report, _doubted(old.search))
-    write_report(entry, report)
+    write_report(entry, report, rounded=True)
 
 
 def _doubted(search: dict[str, Any]) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def write_files(
     """The checkpoint, the report and the recipe. `history` has the optional fields of `Result`."""
     _write_checkpoint(model, entry.folder / MODEL_FILE)
     if report:
-        write_report(entry, report)
+        write_report(entry, report, rounded=recipe.data is not None)
     result = Result(
         sha256=sha256_of(entry.folder / MODEL_FILE),
         settings=model.describe(),
@@ -84,10 +84,12 @@ def write_files(
     replace(recipe, result=result).save(entry.folder / RECIPE_FILE)
 
 
-def write_report(entry: Entry, report: Report) -> None:
-    """Without spaces, which are a third of it: the whole zoo ships in the package."""
+def write_report(entry: Entry, report: Report, *, rounded: bool) -> None:
+    """Without spaces, and for a built entry to 7 digits: the whole zoo ships in the package."""
+    digits = 7 if rounded else 17
+    content = json.loads(report.to_json(), parse_float=lambda n: float(f"{float(n):.{digits}g}"))
     with staged(entry.folder / REPORT_FILE, overwrite=True) as draft:
-        draft.write_text(json.dumps(json.loads(report.to_json()), separators=(",", ":")) + "\n")
+        draft.write_text(json.dumps(content, separators=(",", ":")) + "\n")
 
 
 def _write_checkpoint(model: "InvariantModel", path: Path) -> None:
