@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from funck_tf.data.messages import quoted
+from funck_tf.data.messages import counted, quoted
 from funck_tf.data.reading import read_table
 from funck_tf.data.spelling import name_key, to_text
 from funck_tf.data.vectors import as_block
@@ -70,8 +70,9 @@ class Table:
         ids, index = to_text(self.series(name)), self.index
         if len(empty := index[ids == ""]):
             raise FunckError(
-                f"{len(empty):,} rows have no id in {name!r}, first at {index.name or 'index'} "
-                f"{empty[0]}. They would share their noise. Give every record an id."
+                f"{name!r} has no id for {counted(len(empty), 'row')}, first at "
+                f"{index.name or 'index'} {empty[0]}. Rows without one would share their noise. "
+                "Give every record an id."
             )
         return ids
 

@@ -86,8 +86,9 @@ def write_files(
 
 def write_report(entry: Entry, report: Report, *, rounded: bool) -> None:
     """Without spaces, and for a built entry to 7 digits: the whole zoo ships in the package."""
-    digits = 7 if rounded else 17
-    content = json.loads(report.to_json(), parse_float=lambda n: float(f"{float(n):.{digits}g}"))
+    digits, text = 7 if rounded else 17, report.to_json()
+    content = json.loads(text, parse_float=lambda n: float(f"{float(n):.{digits}g}"))
+    content["subject"] = json.loads(text)["subject"]  # its settings must equal the model's
     with staged(entry.folder / REPORT_FILE, overwrite=True) as draft:
         draft.write_text(json.dumps(content, separators=(",", ":")) + "\n")
 

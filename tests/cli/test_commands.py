@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import funck_tf as funck
-from funck_tf.cli import encode, main
+from funck_tf.cli import main
 from funck_tf.data.reading import read_chunks
 
 pytestmark = [pytest.mark.xdist_group("cli"), pytest.mark.usefixtures("brief_probes")]
@@ -119,7 +119,7 @@ def test_ctrl_c_or_a_full_disk_leaves_the_earlier_output(
         file.write(b"half a row")
         raise failure
 
-    monkeypatch.setattr(encode.pyarrow.csv, "write_csv", fail)
+    monkeypatch.setattr("pyarrow.csv.write_csv", fail)
     assert run("encode", model, people, "--out", out, "--overwrite") == status
     assert message in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [out] and out.read_text() == "earlier"
@@ -191,8 +191,8 @@ def test_mistakes_get_one_line_and_status_2_before_tensorflow_loads(model, peopl
         "CFB has no alpha": [*train, *ROLES, "--method", "cfb", "--alpha", 1],
         "limits or weights, not both": [*train, *ROLES, "--max-gap", 0.02, "--beta", 4],
         "0.02 means 2 in 100": [*train, *ROLES, "--max-gap", 2],
-        "Codebook has no alpha": [*train, *ROLES, "--method", "codebook", "--alpha", 1],
-        "Leave --codes out": [*train, *ROLES, "--beta", 4, "--codes", 4],
+        "alpha must be": [*train, *ROLES, "--method", "codebook", "--alpha", -1],
+        "Leave --codes out": [*train, *ROLES, "--method", "cfb", "--codes", 4],
         "can't tune DANN": [*train, *ROLES, "--method", "dann", "--max-gap", 0.1],
         "Did you mean 'parity'": [*train, *ROLES, "--fairness", "parit"],
         "Did you mean 'sex'": [*train, "--target", "approved", "--sensitive", "sexx"],

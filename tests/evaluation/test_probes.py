@@ -78,8 +78,8 @@ def test_the_median_of_fold_gaps_has_a_higher_floor_than_the_pooled_gap():
 
 def test_the_paper_protocol_has_the_papers_forests():
     z, y, _, x, _ = rows(0, leak=0)
-    classifier = fit_classifier("forest", z[:30], y[:30], protocol="paper", seed=0)
-    regressor = fit_regressor("forest", z, x[:, 3], protocol="paper", seed=0)
+    classifier = fit_classifier("forest", z[:30], y[:30], np.ones(30), protocol="paper", seed=0)
+    regressor = fit_regressor("forest", z, x[:, 3], np.ones(len(z)), protocol="paper", seed=0)
     assert len(classifier.estimators_) == len(regressor.estimators_) == 100
     assert max(tree.get_depth() for tree in regressor.estimators_) == 8
 

@@ -124,7 +124,7 @@ def test_a_record_gets_one_draw_in_any_batch_and_another_with_another_key(traine
     [
         ([1, 2], {}, "both id_column and key"),
         ([1, 2], {"key": "short"}, "at least 16 characters"),
-        ([1, None], {"key": KEY}, "1 rows have no id"),
+        ([1, None], {"key": KEY}, "no id for 1 row,"),
     ],
 )
 def test_keyed_draws_need_ids_and_a_real_key(trained, synthetic, ids, options, message):

@@ -21,7 +21,7 @@ GROUP = np.arange(ROWS) % 3
 
 def problem(X, s, **settings):
     features = arguments.read_features(InvariantTransformer(), X, reset=True)
-    return join(features, None, arguments.read_sensitive(s, ROWS), settings)
+    return join(features, [], arguments.read_sensitive(s, ROWS), None, settings)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
@@ -89,7 +89,7 @@ def test_a_list_of_rows_keeps_its_numbers_and_its_text():
 )
 def test_empty_labels_are_unlabelled(y, kind):
     labels = arguments.read_labels(y, 3)
-    arguments.check_classes(labels, "")
+    assert not arguments.is_continuous(labels)
     labelled, known = arguments.known_labels(labels)
     assert (labelled.tolist(), known.dtype.kind) == ([True, False, True], kind)
 

@@ -37,7 +37,9 @@ def test_list_show_and_mistakes_need_no_tensorflow(stored, tmp_path):
     for expected, line in zip(mistakes, done.stderr.splitlines(), strict=True):
         assert line.startswith("funck: error: ") and expected in line
 
-    rows = [line.split() for line in done.stdout.splitlines()[1 : len(zoo.names()) + 1]]
+    lines = done.stdout.splitlines()[1 : len(zoo.names()) + 1]
+    assert any(line.startswith("dutch-vfae (!)") for line in lines)
+    rows = [line.replace("(!)", "").split() for line in lines]
     accuracies = {name: float(accuracy) for name, accuracy, *_ in rows}
     assert list(accuracies) == zoo.names()
     assert accuracies["compas-cfb"] == round(find("compas-cfb").report().headline["accuracy"], 3)

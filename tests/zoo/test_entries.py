@@ -66,7 +66,7 @@ def test_a_replaced_or_missing_checkpoint_is_refused(stored):
         ({"format_version": 99, "a_new_field": 1}, "Upgrade funck-tf"),
         ({"format_version": "1"}, "format_version must be"),
         ({"sweeep": {}}, "sweeep"),
-        ({"sweep": None}, "exactly one of sweep and search"),
+        ({"sweep": None}, "exactly one of sweep, search and codebook"),
         ({"sweep": {"method": "cfb", "grid": [4]}}, "sweep.grid must be a dict"),
         ({"sweep": {"method": "cfb", "grid": {"seed": [1]}}}, "can't hold seed"),
         ({"sweep": {"method": "cbf", "grid": {"beta": [4]}}}, "Did you mean"),

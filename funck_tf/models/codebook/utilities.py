@@ -48,18 +48,22 @@ class Utility(abc.ABC):
         return max(float(shares @ own(centres) - own(shares[None] @ centres)[0]), 1e-9)
 
 
+def accuracy_and_auc(centres: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
+    """Those of codes with these shares of the rows, were their centres the true class rates."""
+    mass = centres * shares[:, None]
+    others = shares[:, None] - mass
+    wins = (np.sign(centres[:, None] - centres) + 1) / 2
+    pairs = np.maximum(mass.sum(axis=0) * others.sum(axis=0), 1e-12)
+    aucs = np.einsum("kc,klc,lc->c", mass, wins, others) / pairs
+    return float(mass.max(axis=1).sum()), float(aucs.mean())
+
+
 class OfChances(Utility):
     def decisions(self, centres: np.ndarray) -> np.ndarray:
         return np.eye(centres.shape[1])[centres.argmax(axis=1)]
 
     def score(self, centres: np.ndarray, shares: np.ndarray) -> float:
-        """Accuracy and AUC, added."""
-        mass = centres * shares[:, None]
-        others = shares[:, None] - mass
-        wins = (np.sign(centres[:, None] - centres) + 1) / 2
-        pairs = np.maximum(mass.sum(axis=0) * others.sum(axis=0), 1e-12)
-        aucs = np.einsum("kc,klc,lc->c", mass, wins, others) / pairs
-        return float(mass.max(axis=1).sum() + aucs.mean())
+        return sum(accuracy_and_auc(centres, shares))
 
 
 @final

@@ -9,6 +9,7 @@ import tensorflow as tf
 import funck_tf as funck
 from funck_tf.evaluation import metrics
 from funck_tf.layers.folded import FoldedClassifier
+from funck_tf.layers.likelihoods import Joint
 from funck_tf.training.coding import fit_codebook
 
 pytestmark = pytest.mark.xdist_group("codebook")
@@ -108,7 +109,7 @@ def schema_cells(frame):
 
 
 def test_classes_intersections_and_equalised_odds():
-    rng, rows = np.random.default_rng(0), 24_000
+    rng, rows = np.random.default_rng(0), 200_000
     a, b = rng.integers(2, size=(2, rows))
     b[:30] = 2
     y = (rng.random(rows) + 0.3 * a).round(4).clip(0, 0.99) // 0.34
@@ -127,10 +128,10 @@ def test_classes_intersections_and_equalised_odds():
 
 
 def test_a_head_logs_the_fold_that_never_saw_a_row_and_trains_the_others():
-    head = FoldedClassifier(3, 4, 2, seed=0, name="head")
+    head = FoldedClassifier(3, 4, Joint.over(2), seed=0, name="head")
     x, possible = tf.constant([[1.0, -2, 3]]), tf.constant([[False, True]])
     with tf.GradientTape() as tape:
-        loss = head.surprise(x, possible, tf.constant([2]))
+        loss = head.surprise(x, [possible], tf.constant([2]))
     assert float(loss[0]) == pytest.approx(-float(tf.nn.log_softmax(head(x))[0, 2, 1]), 1e-4)
     is_moved = tape.gradient(loss, head.bias).numpy().any(axis=1)
     assert is_moved.tolist() == [True, True, False, True, True]
