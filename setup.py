@@ -48,7 +48,8 @@ setup(
     ],
     extras_require={
         "excel": ["openpyxl>=3.1"],
-        "peers": ["concept-erasure", "fairlearn>=0.13", "oxonfair>=0.3"],
+        # concept-erasure needs torch.jit.script, which the newest PyTorch lacks.
+        "peers": ["concept-erasure", "torch<2.10", "fairlearn>=0.13", "oxonfair>=0.3"],
         "ray": ["ray>=2.40"],
         "dev": [
             "fairlearn>=0.13",

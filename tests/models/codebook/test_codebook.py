@@ -122,7 +122,7 @@ def test_classes_intersections_and_equalised_odds():
         model = fitted(schema, train, max_gap=0.05, fairness="equalized_odds", codes=6)
     predicted, groups = model.predict_proba(test).argmax(axis=1), (2 * test.a + test.b).to_numpy()
     assert model.latent_dim == 3 and (predicted == test.y).mean() > 0.5
-    # Class 0 has only about 120 rows of two groups, in training and here.
+    # Class 0 has only about 120 training rows in each of two groups.
     assert metrics.equalized_odds(np.where(test.y > 0, test.y, -1), predicted, groups) < 0.09
     assert metrics.discrimination(predicted, groups) > 0.1
 

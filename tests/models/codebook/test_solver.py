@@ -26,9 +26,8 @@ def population(rows, seed, *, shares=(0.5, 0.5), lean=1.5, base=0.0, levels=None
 def solver_of(kept, chances, groups):
     weights = np.full(len(kept), 1 / len(kept))
     observed = groups[:, None] == np.arange(chances.shape[1])
-    return Solver(
-        kept, Balance(chances, observed, groups != UNKNOWN, weights, chances.shape[1], 0.25), seed=0
-    )
+    balance = Balance(chances, observed, groups != UNKNOWN, weights, chances.shape[1], 0.25)
+    return Solver(kept, balance, [SquaredError(), LogLoss()], seed=0)
 
 
 def true_distance(solution, kept, chances, truth=None):
