@@ -197,7 +197,7 @@ def test_mistakes_get_one_line_and_status_2_before_tensorflow_loads(model, peopl
         "Did you mean 'parity'": [*train, *ROLES, "--fairness", "parit"],
         "Did you mean 'sex'": [*train, "--target", "approved", "--sensitive", "sexx"],
         "--sensitive COL": [*train, "--target", "approved"],
-        "--target COL": [*train, "--sensitive", "sex"],
+        "--target COL": [*train, "--sensitive", "sex", "--method", "cfb"],
         "--epochs must": [*train, *ROLES, "--epochs", 0],
         "unrecognized arguments": [*train, *ROLES, "--betta", 1],
         "'approved'": ["train", tmp_path / "one_class.csv", *ROLES, "--ignore", "id"],
