@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from funck_tf.cli import sources
+from funck_tf.cli import console, sources
 from funck_tf.data.datasets import Dataset
 from funck_tf.data.schema import Schema
 from funck_tf.data.splits import split
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from funck_tf.evaluation.report.report import Report
 
 _ROLE_FLAGS = ("target", "sensitive", "ignore", "kinds", "positive", "cuts", "group_by", "weight")
+Parts = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,10 @@ def load(arguments: Namespace) -> SplitTable:
     else:
         strata = stratifying_columns(schema, roles)
         parts = split(frame, seed=arguments.seed, stratify=strata, group_by=group_by)
-    schema = schema or Schema.infer(parts[0], **roles)
+    if schema is None:
+        schema = Schema.infer(parts[0], **roles)
+        if moved := _with_every_class_in_training(schema, parts):
+            parts, schema = moved, Schema.infer(moved[0], **roles)
     # A bad cell among the held-out rows should stop us now, not after training.
     for part in parts:
         check_cells(schema, part)
@@ -107,6 +112,27 @@ def fidelity_column(known: Dataset | None, schema: Schema) -> str | None:
 
 def credited(report: "Report", source: str, known: Dataset | None) -> "Report":
     return report.credited_to(known) if known else report.annotate(data_name=Path(source).name)
+
+
+def _with_every_class_in_training(schema: Schema, parts: Parts) -> Parts | None:
+    """Other parts, if a rare class was dealt to held-out rows alone."""
+    train, validation, test = parts
+    from_validation, from_test = (_must_train(schema, part) for part in (validation, test))
+    if not (count := from_validation.sum() + from_test.sum()):
+        return None
+    console.tell(
+        f"Moved {count:,} of the held-out rows to training, which lacked their classes. "
+        "The audit says nothing of those classes."
+    )
+    train = pd.concat([train, validation[from_validation], test[from_test]])
+    return train, validation[~from_validation], test[~from_test]
+
+
+def _must_train(schema: Schema, part: pd.DataFrame) -> np.ndarray:
+    """A mask of all rows of each person who has a class that the schema lacks."""
+    table = Table.of(part)
+    people = schema.people(table)
+    return np.isin(people, people[schema.target.has_new_class(table)] if schema.target else [])
 
 
 def _given_schema(arguments: Namespace) -> Schema | None:

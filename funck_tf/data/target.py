@@ -97,6 +97,13 @@ class Target(abc.ABC):
         unknown = np.full(len(table), UNKNOWN, np.int32)
         return self.packed([p.codes(table) if p.name in table else unknown for p in self.parts])
 
+    def has_new_class(self, table: Table) -> np.ndarray:
+        """A mask of the rows with a label that is none of its classes."""
+        found = np.zeros(len(table), bool)
+        for part in filter(None, (part.only_classes for part in self.parts)):
+            found |= match(table.series(part.name), part.categories)[0] >= part.width
+        return found
+
     def label_weights(self, class_weight: ClassWeight) -> np.ndarray:
         """Weights to index by label, modulo their number."""
         if class_weight:

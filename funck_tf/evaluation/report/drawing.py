@@ -78,16 +78,19 @@ def interval_chart(
 
 def frontier_chart(search: Mapping[str, Any]) -> Figure:
     """Each candidate's usefulness against its gap and its leakage, with the limits."""
-    figure, left, right = _blank(3.3, columns=2)
     # A candidate that diverged has no figures.
     columns = ["usefulness", "gap", "attacker_auc", "meets_limits", "chosen"]
     table = pd.DataFrame(search["candidates"], columns=columns).astype(float)
     kinds = (
         ("Misses a limit", BASELINE, 30, table["meets_limits"] != 1),
-        ("Meets the limits", RELEASED, 30, table["meets_limits"] == 1),
+        ("Meets them, allowing for noise", RELEASED, 30, table["meets_limits"] == 1),
         ("Chosen", "none", 170, table["chosen"] == 1),
     )
-    for axes, key, name in ((left, "gap", "Parity gap"), (right, "attacker_auc", "Attacker's AUC")):
+    leaks = {"gap": "Gap between groups", "attacker_auc": "Attacker's AUC"}
+    if table["gap"].isna().all():
+        del leaks["gap"]
+    figure, *panels = _blank(3.3, columns=len(leaks))
+    for axes, (key, name) in zip(panels, leaks.items(), strict=True):
         front = table[on_frontier(table, key)].sort_values([key, "usefulness"])
         axes.step(front[key], front["usefulness"], where="post", color=_RULE, zorder=1)
         for label, colour, size, own in kinds:
@@ -98,8 +101,8 @@ def frontier_chart(search: Mapping[str, Any]) -> Figure:
             axes.axvline(limit, color=_MUTED, linestyle=":", linewidth=1.2, label="Limit")
         axes.set_xlabel(f"{name} (lower is better)", color=_MUTED, fontsize=9)
         axes.margins(0.08)
-    left.set_ylabel("Usefulness (higher is better)", color=_MUTED, fontsize=9)
-    return _finish(figure, left)
+    panels[0].set_ylabel("Usefulness (higher is better)", color=_MUTED, fontsize=9)
+    return _finish(figure, panels[0])
 
 
 def data_uri(figure: Figure) -> str:

@@ -55,9 +55,10 @@ def all_findings(report: Contents) -> dict[str, Finding]:
     found |= {"leakage": _leakage(figures, list(amounts.values())), **amounts}
     for telling in tellings(report):
         found |= telling.findings()
-    unmeasured = grading.USEFULNESS_VERDICTS["no_target"]
+    tone, title = grading.USEFULNESS_VERDICTS["no_target"]
+    title = "Usefulness was measured only for the tasks below" if report.transfer else title
     found.setdefault(
-        "usefulness", Finding(*unmeasured, f"There is no target to predict. {figures.fidelity}")
+        "usefulness", Finding(tone, title, f"There is no target to predict. {figures.fidelity}")
     )
     optional = {"segments": burden.segments(figures), "columns": handover.columns(figures)}
     found |= {topic: finding for topic, finding in optional.items() if finding}
