@@ -12,17 +12,17 @@ from benchmarks.funck_paper import experiments, summaries
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiment", choices=[*experiments.GRIDS, "forest"])
-    parser.add_argument("--full-schedule", action="store_true", help="up to 200 epochs everywhere")
-    parser.add_argument("--no-training", action="store_true", help="report on finished sweeps")
+    parser.add_argument("--folds", type=int, default=experiments.FOLDS, help="the first N folds")
     arguments = parser.parse_args()
-    runs = RUNS / ("funck_paper_full" if arguments.full_schedule else "funck_paper")
-    # Forests probe members of the main grid.
-    experiment = "grid" if arguments.experiment == "forest" else arguments.experiment
-    for name, seed in [] if arguments.no_training else experiments.folds(experiment):
-        epochs = 200 if arguments.full_schedule else experiments.EPOCHS[name]
-        experiments.run(experiment, name, seed, epochs=epochs, runs=runs)
+    runs = RUNS / "funck_paper"
+    # Forests probe members of the main grid's first fold.
+    is_forest = arguments.experiment == "forest"
+    experiment, folds = ("grid", 1) if is_forest else (arguments.experiment, arguments.folds)
+    for seed in range(folds):
+        for name in experiments.DATA_SETS[experiment]:
+            experiments.run(experiment, name, seed, runs)
     print(hardware())
-    getattr(summaries, arguments.experiment)(runs)
+    getattr(summaries, arguments.experiment)(runs / experiment, folds)
 
 
 main()

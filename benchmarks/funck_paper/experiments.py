@@ -10,12 +10,14 @@ import pandas as pd
 import funck_tf as funck
 from funck_tf.methods import paper_grid
 
-# The paper allows 200. These caps give each model about 4,000 steps, and the grid an hour.
-EPOCHS = {"adult": 30, "dutch": 30, "credit": 50, "compas": 200}
-DATA_SETS = {"grid": list(EPOCHS), "labels": ["adult", "dutch"], "latent": ["adult", "credit"]}
-SEEDS = {"grid": 5, "labels": 2, "latent": 2}
+DATA_SETS = {
+    "grid": ["adult", "dutch", "credit", "compas"],
+    "labels": ["adult", "dutch"],
+    "latent": ["adult", "credit"],
+}
+FOLDS = 5
 LABEL_COUNTS = [4, 16, 64, 256]
-FEW_LABEL_BETAS = [1, 16]
+FEW_LABEL_BETAS = [4, 16, 64, 256]
 
 GRIDS = {
     "grid": [{"method": [name], **paper_grid(name)} for name in ("cpfsi", "cpf", "cfb", "ibsi")],
@@ -24,7 +26,7 @@ GRIDS = {
     ],
     "labels": [
         {
-            "method": ["cpfsi", "ibsi", "vfae"],
+            "method": ["cpfsi", "vfae"],
             "labels_per_class": [*LABEL_COUNTS, None],
             "alpha": [1],
             "beta": FEW_LABEL_BETAS,
@@ -32,10 +34,6 @@ GRIDS = {
         {"method": ["cpf"], "alpha": [1]},
     ],
 }
-
-
-def folds(experiment: str) -> list[tuple[str, int]]:
-    return [(name, seed) for name in DATA_SETS[experiment] for seed in range(SEEDS[experiment])]
 
 
 def split(name: str, seed: int) -> tuple[funck.Schema, list[pd.DataFrame], str]:
@@ -51,7 +49,7 @@ def split(name: str, seed: int) -> tuple[funck.Schema, list[pd.DataFrame], str]:
     return schema, parts, fidelity_column
 
 
-def run(experiment: str, name: str, seed: int, *, epochs: int, runs: Path) -> None:
+def run(experiment: str, name: str, seed: int, runs: Path) -> None:
     """Train one experiment on one fold of one data set, or finish doing so."""
     schema, (train, validation, test), fidelity_column = split(name, seed)
     funck.sweep(
@@ -61,7 +59,6 @@ def run(experiment: str, name: str, seed: int, *, epochs: int, runs: Path) -> No
         validation_data=validation,
         audit_data=test,
         grid=GRIDS[experiment],
-        epochs=epochs,
         seed=seed,
         fidelity_column=fidelity_column,
         out=runs / experiment / f"{name}-{seed}",

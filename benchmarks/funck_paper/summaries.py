@@ -7,6 +7,7 @@ import pandas as pd
 import funck_tf as funck
 from benchmarks.common import print_table
 from benchmarks.funck_paper import experiments
+from funck_tf.options import MAX_EPOCHS
 from funck_tf.training.sweeps.plots import plot
 
 FIGURES = ["accuracy", "gap", "leakage", "fidelity"]
@@ -25,26 +26,27 @@ FOREST_MEMBERS = (
 )
 
 
-def collect(runs: Path, experiment: str, name: str, kinds: list[str]) -> tuple[pd.DataFrame, ...]:
+def collect(runs: Path, folds: int, name: str, kinds: list[str]) -> tuple[pd.DataFrame, ...]:
     """All folds' members and the mean baselines. Draws the plots beside the sweeps."""
-    folders = [
-        runs / experiment / f"{name}-{seed}" for seed in range(experiments.SEEDS[experiment])
-    ]
+    folders = [runs / f"{name}-{seed}" for seed in range(folds)]
     results = [funck.SweepResult.load(folder) for folder in folders]
     table = pd.concat([result.table for result in results])
     baselines = pd.concat([result.baselines for result in results]).groupby(level=0).mean()
     for kind in kinds:
         figure = plot(kind, table.reset_index(), baselines)
-        figure.savefig(runs / experiment / f"{name}-{kind}.png", dpi=80)
-    print(f"{name}: {len(table)} models, {table['diverged'].sum()} diverged")
+        figure.savefig(runs / f"{name}-{kind}.png", dpi=80)
+    print(
+        f"{name}: {len(table)} models, {table['diverged'].sum()} diverged, "
+        f"{(table['epochs'] < MAX_EPOCHS).mean():.0%} stopped early"
+    )
     return table, baselines
 
 
-def grid(runs: Path) -> None:
+def grid(runs: Path, folds: int) -> None:
     whole, alike, interventions = [], [], []
     for name in experiments.DATA_SETS["grid"]:
         kinds = ["fairness", "privacy", "error_gap", "interventions"]
-        table, baselines = collect(runs, "grid", name, kinds)
+        table, baselines = collect(runs, folds, name, kinds)
         members = table.groupby(["member", "method"])[FIGURES].mean().reset_index()
         means = pd.concat(
             [members.groupby("method", sort=False)[FIGURES].mean(), baselines[FIGURES]]
@@ -70,11 +72,11 @@ def grid(runs: Path) -> None:
     print_table("CPFSI's and CFB's own predictors, by the s that they are given", interventions)
 
 
-def labels(runs: Path) -> None:
+def labels(runs: Path, folds: int) -> None:
     tables: dict[str, list[dict]] = {figure: [] for figure in ("accuracy", "leakage", "gap")}
     references = []
     for name in experiments.DATA_SETS["labels"]:
-        table, baselines = collect(runs, "labels", name, ["labels"])
+        table, baselines = collect(runs, folds, name, ["labels"])
         budget = table["labels_per_class"].map("{:g}".format).replace("nan", "All")
         table = table.assign(budget=budget.where(table["method"] != "CPF", "None"))
         for figure, rows in tables.items():
@@ -86,10 +88,10 @@ def labels(runs: Path) -> None:
     print_table("Baselines", references)
 
 
-def latent(runs: Path) -> None:
+def latent(runs: Path, folds: int) -> None:
     rows = []
     for name in experiments.DATA_SETS["latent"]:
-        table, baselines = collect(runs, "latent", name, ["latent_size"])
+        table, baselines = collect(runs, folds, name, ["latent_size"])
         columns = [*FIGURES, "leakage_of_mean"]
         means = pd.concat([table.groupby("latent_dim")[columns].mean(), baselines[FIGURES]])
         means = means.rename(columns={"leakage_of_mean": "leakage of the mean"})
@@ -97,10 +99,10 @@ def latent(runs: Path) -> None:
     print_table("CPFSI, means over its settings", rows)
 
 
-def forest(runs: Path) -> None:
+def forest(runs: Path, folds: int) -> None:
     rows = []
     for name in experiments.DATA_SETS["grid"]:
-        result = funck.SweepResult.load(runs / "grid" / f"{name}-0")
+        result = funck.SweepResult.load(runs / f"{name}-0")
         chosen = result.table.query(FOREST_MEMBERS)
         test = experiments.split(name, 0)[1][2]
         found = result.audit(test, members=chosen.index, probes=["forest"])

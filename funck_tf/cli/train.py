@@ -142,10 +142,10 @@ def _solve(given: dict[str, Any], task: SplitTable, arguments: Namespace) -> Tra
 
 
 def _within_budget(task: SplitTable, labels: int | None, seed: int) -> tuple[Any, Any]:
-    from funck_tf.training.budget import spend_on_training
+    from funck_tf.training.budget import spend_labels
 
     if labels and (target := task.schema.target):
-        return spend_on_training(task.train, task.validation, target, labels, seed=seed)
+        return spend_labels(task.train, task.validation, target, labels, seed=seed)
     return task.train, task.validation
 
 

@@ -34,7 +34,9 @@ class Decoder(Network):
     ) -> tuple[dict[str, tfd.Distribution], CategoricalColumns | None]:
         """The likelihoods of the numbers, keyed as `layout.parts` is, and of the categories."""
         layout = self.layout
-        outputs = self.outputs(z, s, training=training)
+        # A split's gradient is one concatenation, where each slice's is padded to the whole width.
+        widths = [layout.number_width, layout.output_width - layout.number_width]
+        outputs, logits = tf.split(self.outputs(z, s, training=training), widths, axis=1)
         makers = {
             "normal": lambda mean: tfd.Normal(mean, self.numeric_scale),
             "poisson": lambda log_rate: tfd.Poisson(
@@ -46,7 +48,6 @@ class Decoder(Network):
         numbers = {name: makers[name](outputs[:, part]) for name, part in layout.parts.items()}
         if not layout.categorical:
             return numbers, None
-        logits = outputs[:, layout.number_width :]
         if listed_only:
             is_listed = [
                 slot < len(c.categories) for c in layout.categorical for slot in range(c.size)

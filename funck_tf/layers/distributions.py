@@ -10,6 +10,8 @@ from tensorflow_probability.python import distributions as tfd
 
 # exp() of a logit in this range neither overflows nor vanishes in float32.
 MAX_LOGIT = 60.0
+# An accelerator may round the factors of a matrix product to 8 bits.
+_EXACT_IN_A_PRODUCT = 256
 
 
 def standard_normal() -> tfd.Normal:
@@ -19,9 +21,18 @@ def standard_normal() -> tfd.Normal:
 
 def one_hot_columns(codes: tf.Tensor, category_counts: Sequence[int]) -> tf.Tensor:
     """The one-hot codes of several columns, side by side. A negative code gives zeros."""
-    column_of_slot = np.repeat(np.arange(len(category_counts)), category_counts)
-    code_of_slot = np.concatenate([np.arange(count, dtype=np.int32) for count in category_counts])
-    return tf.cast(tf.gather(codes, column_of_slot, axis=-1) == code_of_slot, tf.float32)
+    code_of_slot = np.concatenate([np.arange(count, dtype=np.float32) for count in category_counts])
+    codes = tf.cast(codes, tf.float32)
+    if max(category_counts) <= _EXACT_IN_A_PRODUCT:  # XLA repeats a gather in each of its uses
+        spread = tf.matmul(codes, _membership(category_counts), transpose_b=True)
+    else:
+        spread = tf.gather(codes, np.repeat(range(len(category_counts)), category_counts), axis=-1)
+    return tf.cast(spread == code_of_slot, tf.float32)
+
+
+def _membership(category_counts: Sequence[int]) -> np.ndarray:
+    """For each slot, a 1 in its column."""
+    return np.repeat(np.eye(len(category_counts), dtype=np.float32), category_counts, axis=0)
 
 
 class CategoricalColumns(tfd.Distribution):
@@ -52,9 +63,8 @@ class CategoricalColumns(tfd.Distribution):
 
     def _log_prob(self, codes: tf.Tensor) -> tf.Tensor:
         counts = self._category_counts
-        membership = np.repeat(np.eye(len(counts), dtype=np.float32), counts, axis=0)
         logits = tf.clip_by_value(self._logits, -MAX_LOGIT, MAX_LOGIT)
-        normalisers = tf.math.log(tf.matmul(tf.exp(logits), membership))
+        normalisers = tf.math.log(tf.matmul(tf.exp(logits), _membership(counts)))
         chosen = tf.reduce_sum(logits * one_hot_columns(codes, counts), axis=-1)
         return chosen - tf.reduce_sum(normalisers * tf.cast(codes >= 0, tf.float32), axis=-1)
 

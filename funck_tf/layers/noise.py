@@ -40,7 +40,9 @@ class Noise(NamedTuple):
         bits = scramble(tf.bitwise.bitwise_xor(scramble(cells + offset), mask))
         # The top 23 bits, as the centres of equal bins in (-1, 1).
         bins = tf.cast(tf.cast(tf.bitwise.right_shift(bits, 9), tf.int32), tf.float32)
-        return 2**0.5 * tf.math.erfinv((bins + 0.5) / 2**22 - 1)
+        uniform = (bins + 0.5) / 2**22 - 1
+        # XLA keeps a quotient. It would work a product out again, hash and all, for each use.
+        return 2**0.5 * tf.math.erfinv(tf.abs(uniform)) / tf.sign(uniform)
 
 
 def fresh_seed() -> tf.Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 
+from funck_tf.data.messages import notify
 from funck_tf.errors import DivergenceError, FunckError
 from funck_tf.models import InvariantModel
 from funck_tf.options import MAX_EPOCHS, weight, whole_number
@@ -112,13 +113,19 @@ def train(
     stack = StackOfOne(model, scheduled_optimizer(optimizer))
     if learning_rate is not None:
         stack.set_rate(0, weight("learning_rate", learning_rate, above=0))
-    return stack.fit(
+    history = stack.fit(
         data,
         validation_data=validation_data,
         epochs=whole_number("epochs", epochs),
         callbacks=[PaperSchedule(stack), *callbacks],
         **fit_options,
     )
+    if not any(history.history.get("val_prediction", [1])) and "kl" in model.term_weights:
+        notify(
+            "No validation row has a label, so the epoch was chosen by a loss that gains from "
+            "forgetting the target. Give the validation rows a quarter of your labels."
+        )
+    return history
 
 
 def train_members(
