@@ -4,10 +4,13 @@ No module here imports TensorFlow until its cheap checks have passed.
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -26,6 +29,7 @@ COMMANDS = {
     "zoo": "list, show and rebuild the pretrained models",
 }
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,7 +40,7 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        with console.plain_output():
+        with console.plain_output(), _seldom_collecting():
             arguments = _parser(words).parse_args(words or ["--help"])
             return arguments.run(arguments) or 0
     except FunckError as error:
@@ -51,6 +55,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         console.tell("funck: interrupted. Earlier outputs are as they were.")
         return INTERRUPTED
     return MISTAKE
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Searching TensorFlow's million objects for cycles takes a fifth of a short command's time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # the interpreter would search once more as it ends
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _parser(words: list[str]) -> argparse.ArgumentParser:

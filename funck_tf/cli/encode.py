@@ -14,8 +14,9 @@ import platformdirs
 import pyarrow as pa
 
 from funck_tf.cli import sources
+from funck_tf.cli.overlap import one_ahead
 from funck_tf.cli.writing import row_bar, writer_for
-from funck_tf.data.messages import notify
+from funck_tf.data.messages import counted, notify
 from funck_tf.data.spelling import to_text
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
@@ -61,11 +62,11 @@ def run(arguments: Namespace) -> None:
 
     with staged(arguments.out, overwrite=arguments.overwrite) as draft:
         model = load_model(model_file)
-        rows = write(draft, _encoded(arguments, model, itertools.chain([first], chunks)))
+        read = one_ahead(itertools.chain([first], chunks))
+        rows = write(draft, one_ahead(_encoded(arguments, model, read)))
     what = "the mean of z" if arguments.mean else "a draw of z"
-    print(
-        f"Wrote {what if model.release.is_stochastic else 'z'} for {rows:,} rows to {arguments.out}"
-    )
+    what = what if model.release.is_stochastic else "z"
+    print(f"Wrote {what} for {counted(rows, 'row')} to {arguments.out}")
 
 
 def _encoded(

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from funck_tf.cli import sources
+from funck_tf.cli.overlap import one_ahead
 from funck_tf.cli.writing import row_bar, writer_for
 from funck_tf.data.passing import passed_columns
 from funck_tf.data.schema import Schema
@@ -55,7 +56,8 @@ def run(arguments: Namespace) -> None:
                 f"A {type(model).__name__}'s z has no certificate for a table. Train a Codebook "
                 "with --alpha 1 --codes 64."
             )
-        rows = write(draft, _repaired(model, first, kept, itertools.chain([head], chunks)))
+        read = one_ahead(itertools.chain([head], chunks))
+        rows = write(draft, one_ahead(_repaired(model, first, kept, read)))
     print(
         f"Wrote {rows:,} rows to {arguments.out}. Each is one of {model.encoder.code_count:,} "
         f"typical rows, which stand for {model.least_rows:,} training rows or more. That is no "

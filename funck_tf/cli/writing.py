@@ -60,13 +60,21 @@ def _as_written(name: str, column: pa.ChunkedArray) -> pa.Array:
 def _write_parquet(path: Path, tables: Iterable[pa.Table]) -> int:
     first = next(tables := iter(tables))
     rows = 0
-    # A draw has no repeats to gain from.
-    repeating = [field.name for field in first.schema if field.type != pa.float32()]
-    with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=repeating) as writer:
+    repeating = [name for name in first.column_names if not _is_noise(first[name])]
+    packing = {name: "snappy" if name in repeating else "none" for name in first.column_names}
+    with pyarrow.parquet.ParquetWriter(
+        path, first.schema, use_dictionary=repeating, compression=packing
+    ) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table)
             rows += len(table)
     return rows
+
+
+def _is_noise(cells: pa.ChunkedArray) -> bool:
+    """Trying to pack a draw takes longer than writing it."""
+    some = cells[:1000]
+    return cells.type == pa.float32() and len(pc.unique(some)) > 0.9 * len(some)
 
 
 def row_bar(doing: str) -> tqdm:

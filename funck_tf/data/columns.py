@@ -85,7 +85,12 @@ class Categorical:
 
     def read(self, table: Table) -> np.ndarray:
         """An object array of str in the schema's spelling, with "" for a missing cell."""
+        rows, texts = self.read_distinct(table)
+        return texts[rows]
+
+    def read_distinct(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """`rows` and `texts` such that `texts[rows]` is what `read` gives."""
         codes, names = match(table.series(self.name), self.categories)
         if not self.has_other:
             notify_if_mostly_unseen(self.name, self.categories, codes, names)
-        return np.array([*names, ""], object)[codes]
+        return codes, np.array([*names, ""], object)

@@ -60,15 +60,17 @@ class Preprocessing(keras.layers.Layer):
 
     def compact(self, raw: RawColumns) -> tuple[tf.Tensor, tf.Tensor]:
         """Standardised numbers (NaN where missing) and category codes."""
-        layout, raw = self.layout, self._without_stand_ins(raw)
         rows = tf.shape(raw[self.schema.features[0].name])[0]
+        texts = [raw[column.name] for column in self.layout.categorical]
+        codes = self._categories(texts) if texts else tf.zeros([rows, 0], tf.int32)
+        return self._numbers(raw, rows), codes
+
+    def _numbers(self, raw: RawColumns, rows: Any) -> tf.Tensor:
+        layout, raw = self.layout, self._without_stand_ins(raw)
         parts = [self._standardise(raw)] if layout.normal else []
         others = layout.numeric[len(layout.normal) :]
         parts += [tf.cast(cells, tf.float32) for _, cells in _runs(raw, others)]
-        numbers = tf.concat(parts, axis=1) if parts else tf.zeros([rows, 0])
-        if not layout.categorical:
-            return numbers, tf.zeros([rows, 0], tf.int32)
-        return numbers, self._categories([raw[column.name] for column in layout.categorical])
+        return tf.concat(parts, axis=1) if parts else tf.zeros([rows, 0])
 
     def expand(self, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
         return self._matrix_of(numbers, codes, one_hot_columns)
@@ -117,22 +119,30 @@ class Preprocessing(keras.layers.Layer):
             *self.schema.features,
             *self.schema.sensitive.columns * with_sensitive,
         ]
-        rows = max(CELLS_PER_CHUNK // self.layout.input_width, 1)
-        for start in range(0, max(len(table), 1), rows):
-            chunk = table.take(slice(start, start + rows))
+        for chunk in _chunks(table, self.layout.input_width):
             yield {column.name: column.read(chunk) for column in columns}
 
     def read_compact(self, table: Table) -> tuple[Any, np.ndarray]:
         """`compact`, for a whole table."""
         # Counts and 0/1 cells keep their zeros, so a sparse table can stay sparse until its batch.
         keep_sparse = not self.layout.normal and any(map(sparse.issparse, table.columns.values()))
-        numbers, codes = [], []
-        for raw in self.read_features(table):
-            chunk_numbers, chunk_codes = (part.numpy() for part in self.compact(raw))
-            numbers.append(sparse.csr_array(chunk_numbers) if keep_sparse else chunk_numbers)
-            codes.append(chunk_codes)
+        numbers = []
+        for chunk in _chunks(table, self.layout.number_width):
+            raw = {column.name: column.read(chunk) for column in self.layout.numeric}
+            own = self._numbers(raw, len(chunk)).numpy()
+            numbers.append(sparse.csr_array(own) if keep_sparse else own)
         stacked = sparse.vstack(numbers, format="csr") if keep_sparse else np.concatenate(numbers)
-        return stacked, np.concatenate(codes)
+        return stacked, self._read_codes(table)
+
+    def _read_codes(self, table: Table) -> np.ndarray:
+        if not (columns := self.layout.categorical):
+            return np.zeros((len(table), 0), np.int32)
+        return np.concatenate(
+            [
+                self._categories.of_distinct([column.read_distinct(chunk) for column in columns])
+                for chunk in _chunks(table, len(columns))
+            ]
+        )
 
     def contents(self, raw: RawColumns, *, with_group: bool) -> tf.Tensor:
         """A short text for each row, which changes with any cell, as a request would round it."""
@@ -224,6 +234,12 @@ def feature_slices(schema: Schema) -> dict[str, slice]:
 def dense(cells: Any) -> Any:
     is_sparse = isinstance(cells, tf.SparseTensor)
     return tf.sparse.to_dense(tf.sparse.reorder(cells)) if is_sparse else cells
+
+
+def _chunks(table: Table, width: int) -> Iterator[Table]:
+    """A bounded number of cells at a time, and at least once."""
+    rows = max(CELLS_PER_CHUNK // max(width, 1), 1)
+    return (table.take(slice(n, n + rows)) for n in range(0, max(len(table), 1), rows))
 
 
 def _matrix(cells: Any, column: Numeric, dtype: tf.DType) -> tf.Tensor:

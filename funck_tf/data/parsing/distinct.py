@@ -51,7 +51,7 @@ def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, list[tuple[int, ...]]]
 def has_match(cells: pd.Series, pattern: str) -> bool:
     if not isinstance(cells.dtype, pd.StringDtype):
         cells = pd.Series([str(value) for value in distinct(cells)[1]], dtype="string")
-    return bool(pc.any(pc.match_substring_regex(pa.array(cells), pattern)).as_py())
+    return bool(pc.any(pc.match_substring_regex(pc.unique(pa.array(cells)), pattern)).as_py())
 
 
 def parse(

@@ -1,11 +1,11 @@
 """Rows of cells, from a text file or a sheet, to blocks of named columns."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,13 @@ _TOTAL_WORDS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
 
 def rows_a_block(width: int) -> int:
     return max(CELLS_A_BLOCK // max(width, 1), 1)
+
+
+class Stretch(NamedTuple):
+    """Rows of data as text, one to a line, from `line` on."""
+
+    line: int
+    cells: pa.Table
 
 
 @dataclass(frozen=True)
@@ -68,8 +75,16 @@ class Body:
         end = header_row or header_end(path, head, line)
         return cls(path, column_names(path, cells), end, footer_rows, is_text)
 
-    def blocks(self, rows: Iterable[Row]) -> Iterator[pd.DataFrame]:
-        width, body = len(self.names), self._body(rows)
+    def blocks(self, rows: Iterable[Row | Stretch]) -> Iterator[pd.DataFrame]:
+        own: Iterator[Any]
+        for kind, own in groupby(self._body(rows), type):
+            if kind is Stretch:
+                yield from (self._texts(range(n, n + len(t)), t.columns) for n, t in own)
+            else:
+                yield from self._blocks_of(own)
+
+    def _blocks_of(self, body: Iterator[Row]) -> Iterator[pd.DataFrame]:
+        width = len(self.names)
         named = max(
             (i for i, n in enumerate(self.names, 1) if not n.startswith(UNNAMED)), default=0
         )
@@ -94,12 +109,16 @@ class Body:
                 return
             yield self._block(lines, flat)
 
-    def _body(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def _body(self, rows: Iterable[Row | Stretch]) -> Iterator[Row | Stretch]:
         """The rows of data. The last ones are held back until it's clear they are no footer."""
         held: deque[Row] = deque()
         hold = 1 if self.footer_rows is None else self.footer_rows
         total_lines: list[int] = []
-        for row in rows:
+        for row in _with_loose_ends(rows, hold):
+            if isinstance(row, Stretch):
+                yield from (*held, row)
+                held.clear()
+                continue
             first = _first_text(row[1])
             if first and row[0] > self.header_end:
                 if first.lower().rstrip(":") in _TOTAL_WORDS:
@@ -120,21 +139,55 @@ class Body:
         if not self.is_text:
             cells = np.array(flat, object).reshape(-1, width)
             return pd.DataFrame(cells, pd.Index(lines, name="row"), self.names, dtype=object)
-        texts = pc.utf8_trim_whitespace(_with_zeros(pa.array(flat, pa.large_string())))
-        columns = {
-            name: pd.arrays.ArrowStringArray(texts.take(np.arange(i, len(texts), width)))
-            for i, name in enumerate(self.names)
-        }
-        return pd.DataFrame(columns, pd.Index(lines, name="line"))
+        texts = pa.array(flat, pa.large_string())
+        return self._texts(
+            lines, [texts.take(np.arange(i, len(texts), width)) for i in range(width)]
+        )
+
+    def _texts(self, lines: Sequence[int], columns: list[pa.Array]) -> pd.DataFrame:
+        trimmed = map(
+            pd.arrays.ArrowStringArray, map(pc.utf8_trim_whitespace, _with_zeros(columns))
+        )
+        return pd.DataFrame(
+            dict(zip(self.names, trimmed, strict=True)), pd.Index(lines, name="line")
+        )
 
 
-def _with_zeros(texts: pa.Array) -> pa.Array:
+def is_plain_data(cells: pa.Table) -> bool:
+    """Whether no row is blank or may be one of totals."""
+    for place in range(cells.num_columns):
+        texts = pc.utf8_trim_whitespace(cells[place])
+        words = pc.utf8_rtrim(pc.utf8_lower(pc.unique(texts)), ":")
+        if pc.any(pc.is_in(words, pa.array(_TOTAL_WORDS))).as_py():
+            return False
+        if not pc.any(is_empty := pc.equal(texts, "")).as_py():
+            return True
+        cells = cells.filter(is_empty)
+    return False
+
+
+def _with_loose_ends(rows: Iterable[Row | Stretch], count: int) -> Iterator[Row | Stretch]:
+    """The last `count` rows of each stretch come one by one, since they may be a footer."""
+    for row in rows:
+        if not isinstance(row, Stretch):
+            yield row
+            continue
+        if whole := max(len(row.cells) - count, 0):
+            yield Stretch(row.line, row.cells[:whole])
+        loose = (list(cells.values()) for cells in row.cells[whole:].to_pylist())
+        yield from enumerate(loose, row.line + whole)
+
+
+def _with_zeros(columns: list[pa.Array]) -> list[pa.Array]:
     """Excel's accounting style saves 0 as a dash and three spaces. A typed dash is missing."""
-    is_zero = pc.equal(texts, "-   ")
-    if not pc.any(is_zero).as_py():
-        return texts
-    is_aligned = pc.any(pc.match_substring_regex(texts, r"\d  $")).as_py()  # padded by a program
-    return texts if is_aligned else pc.if_else(is_zero, pa.scalar("0", texts.type), texts)
+
+    def shows(test: Callable[..., pa.Array], pattern: str) -> bool:
+        return any(pc.any(test(texts, pattern)).as_py() for texts in columns)
+
+    # Spaces after a digit were put there by a program that aligns its columns.
+    if not shows(pc.ends_with, "-   ") or shows(pc.match_substring_regex, r"\d  $"):
+        return columns
+    return [pc.replace_substring_regex(texts, "^ *-   $", "0") for texts in columns]
 
 
 def _first_text(cells: Sequence[Any]) -> str:

@@ -1,24 +1,31 @@
 """CSV, TSV and their kin."""
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
+
+import pandas as pd
 
 from funck_tf.data import capacity
 from funck_tf.data.messages import option
-from funck_tf.data.reading.body import Body
+from funck_tf.data.reading.body import Body, Stretch, is_plain_data
 from funck_tf.data.reading.header import Row, first_few
 from funck_tf.data.reading.limits import check_columns, too_long
 from funck_tf.data.reading.options import ReadOptions
+from funck_tf.data.reading.regular import regular_cells
 from funck_tf.data.reading.source import Source
-from funck_tf.data.reading.text import TextFile
+from funck_tf.data.reading.text import TextFile, cut_lines
 from funck_tf.errors import FunckError
 
 _SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _FENCE = "```"
+# In characters. The first holds the header, so it is read row by row.
+_FIRST_STRETCH, _STRETCH = 2**16, 2**22
 
 
 def open_delimited(file: TextFile, options: ReadOptions) -> Source:
@@ -26,27 +33,57 @@ def open_delimited(file: TextFile, options: ReadOptions) -> Source:
     hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
     separator = options.get("separator") or (hint[1] if hint else _detect_separator(file, head))
 
-    def rows() -> Iterator[Row]:
-        return (row for row in _rows(file, separator) if not (hint and row[0] == 1))
-
     body = Body.locate(
         file.path,
-        rows(),
+        (row for row in _rows(file, file.lines(), separator) if not (hint and row[0] == 1)),
         header_row=options.get("header_row"),
         footer_rows=options.get("footer_rows"),
         is_text=True,
     )
     # Spreadsheets write semicolons where the comma is the decimal mark.
     usual_decimal = None if separator == ";" else "."
-    return Source(lambda: body.blocks(rows()), len(body.names), usual_decimal=usual_decimal)
+
+    def blocks() -> Iterator[pd.DataFrame]:
+        return body.blocks(_stretches(file, separator, body, after=int(bool(hint))))
+
+    return Source(blocks, len(body.names), usual_decimal=usual_decimal)
 
 
-def _rows(file: TextFile, separator: str) -> Iterator[Row]:
-    line, length = 1, 0
+def _stretches(file: TextFile, separator: str, body: Body, after: int) -> Iterator[Row | Stretch]:
+    """The rows below line `after`: many at once where they are regular, and else one by one."""
+    line, size = 0, _FIRST_STRETCH
+    with file.opened() as text:
+
+        def counted(lines: Iterable[str]) -> Iterator[str]:
+            nonlocal line
+            for own in lines:
+                yield file.checked(own, line := line + 1)
+
+        while part := text.read(size):
+            part, size = part + next(cut_lines(text), ""), _STRETCH
+            cells = None
+            if line >= max(body.header_end, 1) and len(part) <= capacity.MAX_ROW_LENGTH:
+                cells = regular_cells(part, separator, len(body.names))
+            if cells is not None and is_plain_data(cells):
+                yield Stretch(line + 1, cells)
+                line += len(cells)
+                continue
+            # A cell in quotes may go on past the part.
+            lines = io.StringIO(part, newline="").readlines()
+            end, further = line + len(lines), counted(chain(lines, cut_lines(text)))
+            for row in _rows(file, further, separator, line + 1):
+                if row[0] > after:
+                    yield row
+                if line >= end:
+                    break
+
+
+def _rows(file: TextFile, texts: Iterable[str], separator: str, first: int = 1) -> Iterator[Row]:
+    line, length = first, 0
 
     def lines() -> Iterator[str]:
         nonlocal length
-        for text in file.lines():
+        for text in texts:
             # With line ends inside quotes, a row of short lines can still be endless.
             if (length := length + len(text)) > capacity.MAX_ROW_LENGTH:
                 raise too_long(file.path, f"the row at line {line}")
@@ -59,7 +96,7 @@ def _rows(file: TextFile, separator: str) -> Iterator[Row]:
             check_columns(file.path, len(cells))
             if len(cells) != 1 or not cells[0].startswith(_FENCE):
                 yield line, cells
-            line, length = reader.line_num + 1, 0
+            line, length = reader.line_num + first, 0
     except csv.Error as error:
         raise FunckError(
             f"{file.path}: the row at line {line} has a stray quotation mark or a huge cell "

@@ -39,9 +39,12 @@ class TextFile:
         """Each line with its own line end."""
         with self.opened() as text:
             for number, line in enumerate(cut_lines(text), 1):
-                if len(line) > capacity.MAX_ROW_LENGTH:
-                    raise too_long(self.path, f"line {number}")
-                yield line
+                yield self.checked(line, number)
+
+    def checked(self, line: str, number: int) -> str:
+        if len(line) > capacity.MAX_ROW_LENGTH:
+            raise too_long(self.path, f"line {number}")
+        return line
 
     @contextmanager
     def opened(self) -> Iterator[IO[str]]:
