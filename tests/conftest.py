@@ -3,6 +3,8 @@ import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
+import contextlib
+
 import pytest
 
 import funck_tf as funck
@@ -57,10 +59,11 @@ def codebook(synthetic):
 @pytest.fixture
 def replay_here(monkeypatch):
     """Validate an export in this process, which saves a test the import of TensorFlow."""
-    from funck_tf.serving import session, validation
+    from funck_tf.serving import fresh_process, session
 
+    monkeypatch.setattr(fresh_process, "head_start", contextlib.nullcontext)
     monkeypatch.setattr(
-        validation,
-        "replay_in_fresh_process",
+        fresh_process,
+        "replay",
         lambda folders, repeats: [session.replay(folder, repeats) for folder in folders],
     )

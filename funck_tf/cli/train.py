@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ from funck_tf.evaluation.transfer import transfer_tasks
 from funck_tf.methods import CLASS_NAMES, SEARCH, asks_for_codes
 from funck_tf.options import LEARNING_RATE
 from funck_tf.outputs import refuse_existing, staged
+from funck_tf.serving import fresh_process
 from funck_tf.training.search.searchable import SEARCHED_WEIGHTS, check_request, is_searchable
 
 if TYPE_CHECKING:
@@ -76,7 +78,7 @@ def run(arguments: Namespace) -> int:
         rows = f"{len(task.train) + len(task.validation):,} to train and cross-validate on"
     console.tell(f"Rows: {rows}, {len(task.test):,} kept back for the audit.")
     # Staged before training, so that a folder that can't be written fails at once.
-    with staged(arguments.out, overwrite=arguments.overwrite) as folder:
+    with staged(arguments.out, overwrite=arguments.overwrite) as folder, fresh_process.head_start():
         folder.mkdir()
         model, found = train(task, arguments)
         report = _audit(model, found, task, arguments)
@@ -239,5 +241,7 @@ def _write(folder: Path, model: "InvariantModel", report: Report, task: SplitTab
     model.save(folder / "model.keras")
     model.schema.save(folder / "schema.json")
     report.save(folder / "report.json")
-    report.save(folder / "report.html")
-    export_saved_model(model, folder / "serving", report=report, training_data=task.train)
+    with ThreadPoolExecutor(1) as pool:  # the export mostly waits for its check
+        page = pool.submit(report.save, folder / "report.html")
+        export_saved_model(model, folder / "serving", report=report, training_data=task.train)
+        page.result()

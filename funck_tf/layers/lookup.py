@@ -1,6 +1,7 @@
 """Category text to integer codes, inside the graph."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,16 +18,17 @@ _UNLISTED = UNKNOWN - 1
 class CategoryLookup:
     """Looks several columns up at once, in one table, and matches text as `matching.match` does.
 
-    A key starts with its column's number, then "=" for a cell as it is written, ":" for its
-    `category_key` or "~" for its `folded_key`.
+    A key is the hash of a text, plus a number for its column and its form: as it is written, its
+    `category_key` or its `folded_key`. Joining these as text would take a quarter of a request.
     """
 
     def __init__(
         self, vocabularies: Sequence[Sequence[str]], has_other: Sequence[bool] = ()
     ) -> None:
-        self._prefixes = {m: [f"{c}{m}" for c in range(len(vocabularies))] for m in "=:~"}
+        self._tags = np.arange(3 * len(vocabularies), dtype=np.int64).reshape(3, -1)
         self._letters: frozenset[str] = frozenset()
-        codes: dict[str, int] = {}
+        texts: list[str] = []
+        tags, codes = [], []
         for column, vocabulary in enumerate(vocabularies):
             exact = {category_key(text): code for code, text in enumerate(vocabulary)}
             written = {text: exact[category_key(text)] for text in vocabulary}
@@ -34,12 +36,15 @@ class CategoryLookup:
             folded = truth_aliases(vocabulary)
             folded |= {folding.folded_key(text): code for code, text in enumerate(vocabulary)}
             self._letters = self._letters.union(*folded)
-            for mark, own in (("=", written), (":", exact), ("~", folded)):
-                codes |= {f"{column}{mark}{key}": code for key, code in own.items()}
+            for tag, own in zip(self._tags[:, column], (written, exact, folded), strict=True):
+                texts += own
+                tags += [tag] * len(own)
+                codes += own.values()
         self._unlisted = np.full(len(vocabularies), UNKNOWN, np.int32)
         for column in np.flatnonzero(has_other).tolist():
             self._unlisted[column] = len(vocabularies[column])
-        self.table = _table(codes, default=_UNLISTED)
+        with tf.init_scope():
+            self.table = _table(_keys(tf.constant(texts), np.array(tags)), codes, default=_UNLISTED)
 
     def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
         """Codes of shape (rows, columns)."""
@@ -60,7 +65,7 @@ class CategoryLookup:
 
     def _find(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
         text = tf.stack([as_text(column) for column in columns], axis=1)
-        codes = self.table.lookup(tf.constant(self._prefixes["="]) + text)
+        codes = self.table.lookup(_keys(text, self._tags[0]))
         # Respelling costs many times more than the lookup, and most requests need none.
         is_odd = codes == _UNLISTED
         return tf.cond(
@@ -72,8 +77,8 @@ class CategoryLookup:
         spellings, positions = tf.unique(tf.gather_nd(text, cells))
         bare = folding.stripped(spellings)
         keys = [bare, folding.category_keys(bare), folding.folded_keys(bare, self._letters)]
-        prefixes = tf.gather(list(self._prefixes.values()), cells[:, 1], axis=1)
-        found = self.table.lookup(prefixes + tf.gather(tf.stack(keys), positions, axis=1))
+        tags = tf.gather(self._tags, cells[:, 1], axis=1)
+        found = self.table.lookup(_keys(tf.gather(tf.stack(keys), positions, axis=1), tags))
         *closer, best = tf.unstack(found, len(keys))
         for own in reversed(closer):
             best = tf.where(own == _UNLISTED, best, own)
@@ -92,7 +97,7 @@ class GroupLookup:
             ]
         )
         keys = [" ".join(map(str, group)) for group in sensitive.groups]
-        self.table = _table({key: code for code, key in enumerate(keys)}, default=UNKNOWN)
+        self.table = _table(keys, list(range(len(keys))), default=UNKNOWN)
 
     def __call__(self, columns: Sequence[tf.Tensor]) -> tf.Tensor:
         codes = self.categories(self._named(columns))
@@ -130,9 +135,12 @@ def _interval(cells: tf.Tensor, cuts: Sequence[float]) -> tf.Tensor:
     return tf.where(tf.math.is_nan(numbers[:, 0]), "", tf.strings.as_string(index))
 
 
-def _table(codes: dict[str, int], *, default: int) -> tf.lookup.StaticHashTable:
+def _keys(texts: tf.Tensor, tags: Any) -> tf.Tensor:
+    """This hash is the same in every version of TensorFlow."""
+    return tf.strings.to_hash_bucket_fast(texts, 2**62) + tags
+
+
+def _table(keys: Any, codes: list[int], *, default: int) -> tf.lookup.StaticHashTable:
     with tf.init_scope():
-        entries = tf.lookup.KeyValueTensorInitializer(
-            list(codes), list(codes.values()), tf.string, tf.int32
-        )
+        entries = tf.lookup.KeyValueTensorInitializer(keys, codes, value_dtype=tf.int32)
         return tf.lookup.StaticHashTable(entries, default)

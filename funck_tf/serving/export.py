@@ -11,7 +11,7 @@ from funck_tf.evaluation.report.report import Report
 from funck_tf.models.base import InvariantModel
 from funck_tf.outputs import StrPath
 from funck_tf.release import check_keyed
-from funck_tf.serving import blessing, succession, versions
+from funck_tf.serving import blessing, fresh_process, succession, versions
 from funck_tf.serving.card import write_card
 from funck_tf.serving.manifest import REPORT_FILE, SCHEMA_FILE, Manifest
 from funck_tf.serving.profile import Profile
@@ -83,7 +83,7 @@ def export_saved_model(
     checks = report.judged(limits).checks if report else []
     blessing.require(checks)
 
-    with versions.staged_version(base) as draft:
+    with versions.staged_version(base) as draft, fresh_process.head_start():
         manifest = write_version(draft, model, posterior=posterior, id_column=id_column, key=key)
         if report:
             report.save(draft / REPORT_FILE)

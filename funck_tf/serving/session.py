@@ -1,19 +1,23 @@
 """Run an export as TF Serving does: in a Session, through the SignatureDefs' tensor names.
 
 `tf.saved_model.load` accepts exports that fail in the server, and this loader doesn't. The file
-imports nothing from the package, so that it also runs as a script in a fresh process:
-
-    python session.py REPEATS OUTPUT_FOLDER EXPORT...
+imports nothing from the package, so that it also runs as a script in a fresh process. That takes
+its task as JSON on standard input: "folders" to replay, "repeats", and a folder "out".
 """
 
+import gc
 import sys
 
 if __name__ == "__main__":
+    gc.disable()  # the process is short, and searching for cycles would take a fifth of it
     # A server has none of these. TensorFlow also starts sooner without Keras.
     for absent in ("funck_tf", "keras", "tf_keras", "tensorflow_probability"):
         sys.modules[absent] = None  # type: ignore[assignment]
 
+import json
+import os
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -79,13 +83,11 @@ def replay(folder: Path, repeats: int) -> Arrays:
 
     The keys are "signature.output", and the arrays have the shape (repeats, rows, width).
     """
-    answers = {}
-    with LoadedExport(folder) as export:
-        last = {}
-        for signature, feeds in warmup_requests(folder):
-            export.run(signature, feeds)
-            last[signature] = feeds
-        for signature, feeds in last.items():
+    answers, requests = {}, list(warmup_requests(folder))
+    with LoadedExport(folder) as export, ThreadPoolExecutor(os.cpu_count()) as pool:
+        # A signature's first request optimises its graph, on one core.
+        list(pool.map(lambda request: export.run(*request), requests))
+        for signature, feeds in dict(requests).items():
             # In two requests, so that noise which repeats from one to the next shows.
             half = {name: np.concatenate([cells] * (repeats // 2)) for name, cells in feeds.items()}
             first, second = export.run(signature, half), export.run(signature, half)
@@ -98,6 +100,8 @@ def replay(folder: Path, repeats: int) -> Arrays:
 
 
 if __name__ == "__main__":
-    for number, path in enumerate(sys.argv[3:]):
-        answers: dict[str, Any] = replay(Path(path), int(sys.argv[1]))
-        np.savez(Path(sys.argv[2], f"{number}.npz"), **answers)
+    task = json.load(sys.stdin)
+    for number, path in enumerate(task["folders"]):
+        answers: dict[str, Any] = replay(Path(path), task["repeats"])
+        np.savez(Path(task["out"], f"{number}.npz"), **answers)
+    os._exit(0)  # taking TensorFlow apart would add a second

@@ -1,11 +1,6 @@
 """Load a staged export in a fresh process, replay its warm-up, and compare it with the model."""
 
-import os
-import subprocess
-import sys
-import tempfile
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +10,13 @@ from funck_tf.data.matching import match
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError, FunckWarning
 from funck_tf.models.base import InvariantModel
-from funck_tf.outputs import needing_room
-from funck_tf.serving import session
+from funck_tf.serving import fresh_process
 from funck_tf.serving.answers import served_answers
 from funck_tf.serving.manifest import Manifest
 from funck_tf.serving.request import categories_of
 from funck_tf.serving.session import Arrays
 from funck_tf.serving.warmup import ROWS, made_up_rows
 
-TIMEOUT_SECONDS = 600
 # Fresh draws can only be compared in distribution, so each row is answered many times.
 MOST_REPEATS, FEWEST_REPEATS, CELLS_PER_SIGNATURE = 2_048, 256, 2**22
 # If both sides have one distribution, their differences d are symmetric, and then
@@ -37,40 +30,15 @@ def validate(folder: Path, model: InvariantModel, *, key: str | bytes | None = N
     outputs = model.predicted_target.width if model.predicted_target else 0
     width = max(model.row_width, model.latent_dim, outputs)
     repeats = np.clip(CELLS_PER_SIGNATURE // (ROWS * width), FEWEST_REPEATS, MOST_REPEATS)
-    (served,) = replay_in_fresh_process([folder], int(repeats) // 2 * 2)
+    if not model.release.is_stochastic:
+        repeats = FEWEST_REPEATS
+    (served,) = fresh_process.replay([folder], int(repeats) // 2 * 2)
     if problems := differences(served, model, Manifest.load(folder), key=key):
         raise FunckError(
             f"The export doesn't behave like the model, so nothing was pushed: "
             f"{'; '.join(problems)}. If the encoder has a body of your own, make it give the same "
             "result in a tf.function, in any batch."
         )
-
-
-def replay_in_fresh_process(folders: Sequence[Path], repeats: int) -> list[Arrays]:
-    """`session.replay` of each export, where nothing that this process has loaded can help it."""
-    with needing_room(tempfile.gettempdir()), tempfile.TemporaryDirectory() as answers:
-        # -P keeps the script's neighbours from shadowing other modules.
-        command = [
-            sys.executable,
-            "-P",
-            session.__file__,
-            str(repeats),
-            answers,
-            *map(str, folders),
-        ]
-        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "2"}
-        try:
-            subprocess.run(
-                command, env=environment, capture_output=True, timeout=TIMEOUT_SECONDS, check=True
-            )
-        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-            last_words = (error.stderr or b"").decode(errors="replace").strip()[-1500:]
-            raise FunckError(
-                "The export failed in a fresh process, so nothing was pushed. If the encoder has "
-                "a body of your own, build it from TensorFlow operations, with no Python "
-                f"callbacks. The process ended with:\n{last_words or error}"
-            ) from error
-        return [_read(Path(answers, f"{number}.npz")) for number in range(len(folders))]
 
 
 def differences(
@@ -138,8 +106,3 @@ def _alike(served: np.ndarray, expected: np.ndarray) -> bool:
     chance = STANDARD_ERRORS * np.sqrt(np.square(gaps).sum(axis=0)) / len(gaps)
     rounding = ROUNDING * (1 + np.abs(centre))
     return bool(np.all(np.abs(gaps.mean(axis=0)) <= np.maximum(chance, rounding)))
-
-
-def _read(path: Path) -> Arrays:
-    with np.load(path) as arrays:
-        return dict(arrays)

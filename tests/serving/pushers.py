@@ -3,6 +3,7 @@
 python pushers.py FOLDER
 """
 
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -11,13 +12,13 @@ import tempfile
 from pathlib import Path
 
 import funck_tf as funck
-from funck_tf.serving import export, saved_model, session, validation
+from funck_tf.serving import export, fresh_process, saved_model, session
 
 FORK = multiprocessing.get_context("fork")
 # Each stage ends where this function would begin.
 STAGES = {
     "writing": (saved_model, "_correct_signature_defs"),
-    "validating": (validation, "replay_in_fresh_process"),
+    "validating": (fresh_process, "replay"),
     "blessing": (export, "write_card"),
     "pushing": (Path, "rename"),
     "tidying": (tempfile.TemporaryDirectory, "cleanup"),
@@ -57,7 +58,8 @@ def run_together(target, *jobs):
 
 
 if __name__ == "__main__":
-    validation.replay_in_fresh_process = lambda folders, n: [session.replay(folders[0], n)]
+    fresh_process.head_start = contextlib.nullcontext
+    fresh_process.replay = lambda folders, n: [session.replay(folders[0], n)]
     root, barrier = Path(sys.argv[1]), FORK.Barrier(2)
     for stage in STAGES:
         assert run_together(die_at, (stage, root / stage)) == [-signal.SIGKILL], stage

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import funck_tf as funck
 from funck_tf.models import method_class
-from funck_tf.serving import session, validation
+from funck_tf.serving import fresh_process, session, validation
 from funck_tf.serving.examples import to_examples
 from funck_tf.serving.export import write_version
 from funck_tf.serving.manifest import Manifest
@@ -48,7 +48,7 @@ def replayed(written):
     """The answers of one fresh process, which loads CPFSI a second time as a restart would."""
     folders = {name: folder for name, (_, folder, _) in written.items()}
     folders["cpfsi again"] = folders["cpfsi"]
-    answers = validation.replay_in_fresh_process(list(folders.values()), REPEATS)
+    answers = fresh_process.replay(list(folders.values()), REPEATS)
     return dict(zip(folders, answers, strict=True))
 
 
