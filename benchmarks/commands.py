@@ -1,31 +1,117 @@
-"""`funck train adult` beside the same command with a search: python -m benchmarks.commands"""
+"""How long commands take, beside the first release: python -m benchmarks.commands [PART ...]
 
-import subprocess
-import sys
+Each runs in a process of its own, and its start-up is included.
+"""
+
+import argparse
 import tempfile
-import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
 
 from benchmarks.common import hardware, print_table
+from benchmarks.released import Run, funck_command, python
+
+ENCODED_ROWS, TRAINED_ROWS, REPEATS = 5_000_000, (100_000, 1_000_000), 3
+ROLES = ["--target", "income", "--sensitive", "sex"]
+# These run apart, because a process starts out with its parent's peak memory.
+SAVE = """
+import sys, funck_tf as funck
+rows = funck.datasets.load("adult").frame
+model = getattr(funck, sys.argv[1])(funck.Schema.infer(rows, target="income", sensitive="sex"))
+model.compile()
+model.fit(rows, verbose=0)
+model.save(sys.argv[2])
+"""
+# Ages and weights are drawn anew, so that a large table isn't made of copies.
+WRITE = """
+import sys, numpy as np, funck_tf as funck
+count, path, rng = int(sys.argv[1]), sys.argv[2], np.random.default_rng(0)
+rows = funck.datasets.load("adult").frame.sample(count, replace=True, random_state=0)
+rows = rows.assign(age=rows.age + rng.integers(3, size=count), fnlwgt=rng.permutation(rows.fnlwgt))
+(rows.to_csv if path.endswith("csv") else rows.to_parquet)(path, index=False)
+"""
+
+Line = tuple[str, Run, Run | None]
 
 
-def seconds_of(*flags: str) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "funck_tf", "train", "adult", "--out", folder, *flags]
-        subprocess.run(command, check=True, capture_output=True)
-        return time.perf_counter() - start
+def _saved(folder: Path, method: str, *, released: bool = False) -> Path:
+    if not (path := folder / f"{method}-{released}.keras").exists():
+        python("-c", SAVE, method, path, released=released)
+    return path
+
+
+def _written(folder: Path, rows: int, suffix: str) -> Path:
+    python("-c", WRITE, rows, path := folder / f"{rows}.{suffix}")
+    return path
+
+
+def _encode(folder: Path, method: str, data: Path, *, released: bool = False) -> Run:
+    model, out = _saved(folder, method, released=released), folder / "z.parquet"
+    return funck_command("encode", model, data, "--out", out, "--overwrite", released=released)
+
+
+def one_row(folder: Path) -> Iterator[Line]:
+    encode = partial(_encode, folder, data=_written(folder, 1, "csv"))
+    jobs = {
+        "`import tensorflow`": partial(python, "-c", "import tensorflow"),
+        "`encode`, one row, CPFSI": partial(encode, "CPFSI"),
+        "`encode`, one row, Codebook": partial(encode, "Codebook"),
+    }
+    rounds = [[job() for job in jobs.values()] for _ in range(REPEATS)]
+    bare, *others = map(min, zip(*rounds, strict=True))
+    for name, run in zip(list(jobs)[1:], others, strict=True):
+        yield f"{name}, beside `import tensorflow`", run, bare
+
+
+def many_rows(folder: Path) -> Iterator[Line]:
+    for suffix, form in (("parquet", "Parquet"), ("csv", "CSV")):
+        data = _written(folder, ENCODED_ROWS, suffix)
+        name = f"`encode`, {ENCODED_ROWS:,} rows from {form}"
+        old = _encode(folder, "CPFSI", data, released=True)
+        yield f"{name}, CPFSI, beside the release", _encode(folder, "CPFSI", data), old
+        yield f"{name}, Codebook", _encode(folder, "Codebook", data), None
+    data = _written(folder, ENCODED_ROWS // 10, "csv")
+    yield (
+        f"`encode`, {ENCODED_ROWS // 10:,} rows from CSV, CPFSI",
+        _encode(folder, "CPFSI", data),
+        None,
+    )
+
+
+def train(folder: Path) -> Iterator[Line]:
+    command = partial(funck_command, "train", "adult", "--out", folder / "run", "--overwrite")
+    yield "`train adult`, beside the release", command(), command(released=True)
+
+
+def large_train(folder: Path) -> Iterator[Line]:
+    small, large = (
+        funck_command("train", _written(folder, rows, "csv"), *ROLES, "--out", folder / str(rows))
+        for rows in TRAINED_ROWS
+    )
+    yield "`train`, {1:,} rows, beside {0:,}".format(*TRAINED_ROWS), large, small
 
 
 def main() -> None:
-    times = {
-        "funck train adult": seconds_of(),
-        "with --method search": seconds_of("--method=search"),
-    }
-    slowest = max(times.values())
-    rows = (
-        {"command": name, "seconds": own, "ratio": own / slowest} for name, own in times.items()
-    )
-    print_table(f"With the audit and the export; {hardware()}", rows, digits=2)
+    parts = {part.__name__: part for part in (one_row, many_rows, train, large_train)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
+    with tempfile.TemporaryDirectory() as folder:
+        asked = parser.parse_args().parts or parts
+        rows = [
+            {
+                "Command": name,
+                "Seconds": f"{run.seconds:.1f}",
+                "Beside": f"{other.seconds:.1f}" if other else "",
+                "Ratio": run.seconds / other.seconds if other else np.nan,
+                "Peak memory (MB)": f"{run.megabytes:,.0f}",
+            }
+            for part in asked
+            for name, run, other in parts[part](Path(folder))
+        ]
+    print_table(hardware(), rows, digits=2)
 
 
 if __name__ == "__main__":

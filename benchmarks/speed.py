@@ -7,9 +7,21 @@ import tensorflow as tf
 import funck_tf as funck
 from benchmarks.common import hardware, print_table, table_split
 from benchmarks.plain_keras import epoch_seconds, plain_epoch_seconds
+from benchmarks.released import python
 from funck_tf.methods import paper_grid
 
-SHORT, LONG = 1, 16
+SHORT, LONG = 1, 31
+# A sweep's progress bar first moves when a stack has ended an epoch.
+FIRST_EPOCH = """
+import time, tqdm, funck_tf as funck
+from funck_tf.methods import paper_grid
+train, validation, _ = funck.datasets.load("adult").split(seed=0)
+schema, sweep = funck.Schema.infer(train, target="income", sensitive="sex"), funck.sweep
+moves, model, start = [], funck.CPFSI, time.perf_counter()
+tqdm.tqdm.update = lambda *_: moves.append(time.perf_counter())
+sweep(model, schema, train, validation_data=validation, grid=paper_grid("cpfsi"), epochs=1)
+print(moves[0] - start, time.perf_counter() - start)
+"""
 
 
 def sweep_seconds(schema: funck.Schema, parts: list, epochs: int) -> float:
@@ -45,7 +57,7 @@ def main() -> None:
         seconds[name] = epoch_seconds(model, parts[0])
 
     # The difference between a long and a short sweep leaves out compiling, auditing and saving.
-    first, short, long = (sweep_seconds(schema, parts, n) for n in (SHORT, SHORT, LONG))
+    _, short, long = (sweep_seconds(schema, parts, n) for n in (SHORT, SHORT, LONG))
     seconds["`sweep`, 36 members, with validation"] = (long - short) / (LONG - SHORT) / 36
 
     plain = next(iter(seconds.values()))
@@ -62,9 +74,15 @@ def main() -> None:
             for name, taken in seconds.items()
         ),
     )
-    print(
-        f"\nThe sweep also takes {first - short:.0f} s to compile, "
-        f"and {short:.0f} s to set up, train one epoch, audit and save."
+    new, old = (python("-c", FIRST_EPOCH, released=r).printed.split() for r in (False, True))
+    ends = ("The first stack's first epoch", "One epoch of all 36, audited and saved")
+    print_table(
+        "A sweep in a new process",
+        (
+            {"Until the end of": end, "Seconds": own, "The release": other, "Ratio": own / other}
+            for end, own, other in zip(ends, map(float, new), map(float, old), strict=True)
+        ),
+        digits=2,
     )
 
 

@@ -9,6 +9,8 @@ import pytest
 
 import funck_tf as funck
 
+gc.set_threshold(100_000)  # as the commands do
+
 
 @pytest.fixture(scope="module", autouse=True)
 def small_collections():

@@ -36,7 +36,7 @@ class ExampleParser:
         self.table = tf.lookup.StaticHashTable(positions, -1)
 
     def __call__(self, serialized: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        """The columns, and for each row and input whether it held text that can't be read."""
+        """The columns, and for each input and row whether it held text that can't be read."""
         features, places = self._features(serialized)
         raw: dict[str, tf.Tensor] = {}
         unread = []
@@ -48,7 +48,7 @@ class ExampleParser:
             raw |= zip(positions, tf.unstack(tf.gather(values, cell), len(positions)), strict=True)
             unread.append(tf.gather(is_bad, cell))
         order = np.argsort([p for positions in self._alike.values() for p in positions.values()])
-        return raw, tf.transpose(tf.gather(tf.concat(unread, axis=0), order))
+        return raw, tf.gather(tf.concat(unread, axis=0), order)
 
     def _features(self, serialized: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Serialized Features, of which the first is empty, and the place of each input and row."""

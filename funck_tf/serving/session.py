@@ -34,12 +34,12 @@ class LoadedExport:
     """One version in a Session. Use it in a `with` block."""
 
     def __init__(self, folder: Path) -> None:
-        self._session = tf.compat.v1.Session(graph=tf.Graph())
-        with self._session.graph.as_default():
+        self.session = tf.compat.v1.Session(graph=tf.Graph())
+        with self.session.graph.as_default():
             loader = tf.compat.v1.saved_model.load
             # The wrapper only adds a notice that the function is deprecated.
             load = getattr(loader, "__wrapped__", loader)
-            self.meta_graph = load(self._session, [tf.saved_model.SERVING], str(folder))
+            self.meta_graph = load(self.session, [tf.saved_model.SERVING], str(folder))
         self.signatures = {
             name: definition
             for name, definition in self.meta_graph.signature_def.items()
@@ -52,16 +52,16 @@ class LoadedExport:
 
     def run(self, signature: str, feeds: Mapping[str, Any]) -> Arrays:
         inputs, outputs = self._tensors[signature]
-        return self._session.run(outputs, {inputs[name]: feeds[name] for name in inputs})
+        return self.session.run(outputs, {inputs[name]: feeds[name] for name in inputs})
 
     def _find(self, infos: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-        return {key: self._session.graph.get_tensor_by_name(i.name) for key, i in infos.items()}
+        return {key: self.session.graph.get_tensor_by_name(i.name) for key, i in infos.items()}
 
     def __enter__(self) -> "LoadedExport":
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._session.close()
+        self.session.close()
 
 
 def warmup_requests(folder: Path) -> Iterator[tuple[str, Arrays]]:

@@ -92,7 +92,7 @@ class ServedEncoder:
     def _from_examples(self, name: str, function: Function) -> Signature:
         def parse_first(feeds: Tensors) -> Tensors:
             columns, unread = self._parse(feeds[name])
-            names = tf.boolean_mask([spec.name for spec in self._inputs], tf.reduce_any(unread, 0))
+            names = tf.boolean_mask([spec.name for spec in self._inputs], tf.reduce_any(unread, 1))
             problem = (
                 "These features hold text that is no number or date. Send 1234.5 or 2024-01-31:"
             )
@@ -109,7 +109,7 @@ class ServedEncoder:
                 if spec.name in self._dates:
                     days, unread[spec.name] = self._read_dates(raw[spec.name])
                     raw[spec.name] = tf.cast(days, spec.dtype)
-            return self._checked(function, self._in_order(raw), tf.stack(self._in_order(unread), 1))
+            return self._checked(function, self._in_order(raw), tf.stack(self._in_order(unread)))
 
         return Signature(with_dates_as_text(self._model.schema, self._inputs), read_first)
 
@@ -129,7 +129,7 @@ class ServedEncoder:
     def _unknown(self, columns: Sequence[tf.Tensor], unread: tf.Tensor) -> tf.Tensor:
         """For each row, the names of the inputs whose value the model can't place, with commas."""
         model = self._model
-        flags = self._named(tf.unstack(unread, len(columns), axis=1))
+        flags = self._named(tf.unstack(unread, len(columns)))
         unlisted = model.preprocessing.unlisted(
             self._named(columns), with_sensitive=model.encoder_sees_sensitive
         )

@@ -4,6 +4,7 @@ import abc
 import json
 import threading
 from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, final
 
@@ -130,7 +131,10 @@ class FusedStack(Stack):
         listed = Callbacks(
             callbacks, validate, model=host, verbose=verbose, epochs=epochs, steps=plan.steps
         )
-        return fit_in_runs(host, self, plan, epochs=epochs, callbacks=listed)
+        with ThreadPoolExecutor(1) as pool:
+            if validation:  # a run of no steps compiles it, while training compiles too
+                pool.submit(self._losses, next(validation.runs(0))[0], 0, 0)
+            return fit_in_runs(host, self, plan, epochs=epochs, callbacks=listed)
 
     def train_run(self, run: Batch, count: int) -> Logs:
         weights = {
@@ -146,9 +150,7 @@ class FusedStack(Stack):
     def test_run(self, run: Batch, count: int, steps_before: int) -> Logs:
         if not steps_before:
             self._loss_sums, self._rows = np.zeros(len(self._slots)), 0.0
-        noise = Noise(self.models[0].noise_key(training=False), steps_before)
-        sums = self._program.evaluate(self._state.weights, self._term_weights(), run, count, noise)
-        self._loss_sums += sums.numpy()
+        self._loss_sums += self._losses(run, count, steps_before).numpy()
         self._rows += run.first_visit[:count].sum()
         means = (self._loss_sums / self._rows).tolist()
         return {f"loss_{member}": mean for member, mean in zip(self._slots, means, strict=True)}
@@ -177,6 +179,10 @@ class FusedStack(Stack):
             kept = [self._slots.index(member) for member in members]
             self._state = tf.nest.map_structure(lambda part: tf.gather(part, kept), self._state)
             self._slots = list(members)
+
+    def _losses(self, run: Batch, count: int, steps_before: int) -> tf.Tensor:
+        noise = Noise(self.models[0].noise_key(training=False), steps_before)
+        return self._program.evaluate(self._state.weights, self._term_weights(), run, count, noise)
 
     def _term_weights(self) -> dict[str, np.ndarray]:
         own = [self.models[member].term_weights for member in self._slots]
