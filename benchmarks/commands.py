@@ -15,7 +15,7 @@ from benchmarks.common import hardware, print_table
 from benchmarks.released import Run, funck_command, python
 
 ENCODED_ROWS, TRAINED_ROWS, REPEATS = 5_000_000, (100_000, 1_000_000), 3
-ROLES = ["--target", "income", "--sensitive", "sex"]
+ACS_ROLES = ["--target", "PINCP", "--sensitive", "SEX"]
 # These run apart, because a process starts out with its parent's peak memory.
 SAVE = """
 import sys, funck_tf as funck
@@ -25,12 +25,10 @@ model.compile()
 model.fit(rows, verbose=0)
 model.save(sys.argv[2])
 """
-# Ages and weights are drawn anew, so that a large table isn't made of copies.
 WRITE = """
 import sys, numpy as np, funck_tf as funck
-count, path, rng = int(sys.argv[1]), sys.argv[2], np.random.default_rng(0)
-rows = funck.datasets.load("adult").frame.sample(count, replace=True, random_state=0)
-rows = rows.assign(age=rows.age + rng.integers(3, size=count), fnlwgt=rng.permutation(rows.fnlwgt))
+rows, count, path = funck.datasets.load(sys.argv[1]).frame, int(sys.argv[2]), sys.argv[3]
+rows = rows.iloc[np.resize(np.random.default_rng(0).permutation(len(rows)), count)]
 (rows.to_csv if path.endswith("csv") else rows.to_parquet)(path, index=False)
 """
 
@@ -43,8 +41,8 @@ def _saved(folder: Path, method: str, *, released: bool = False) -> Path:
     return path
 
 
-def _written(folder: Path, rows: int, suffix: str) -> Path:
-    python("-c", WRITE, rows, path := folder / f"{rows}.{suffix}")
+def _written(folder: Path, rows: int, suffix: str, data: str = "adult") -> Path:
+    python("-c", WRITE, data, rows, path := folder / f"{data}-{rows}.{suffix}")
     return path
 
 
@@ -87,11 +85,13 @@ def train(folder: Path) -> Iterator[Line]:
 
 
 def large_train(folder: Path) -> Iterator[Line]:
+    """On ACS: a million of Adult's rows would be 22 copies, which the heads keep memorising."""
+    tables = (_written(folder, rows, "csv", "acs") for rows in TRAINED_ROWS)
     small, large = (
-        funck_command("train", _written(folder, rows, "csv"), *ROLES, "--out", folder / str(rows))
-        for rows in TRAINED_ROWS
+        funck_command("train", table, *ACS_ROLES, "--out", table.with_suffix(""))
+        for table in tables
     )
-    yield "`train`, {1:,} rows, beside {0:,}".format(*TRAINED_ROWS), large, small
+    yield "`train`, {1:,} rows of ACS, beside {0:,}".format(*TRAINED_ROWS), large, small
 
 
 def main() -> None:

@@ -12,17 +12,21 @@ from benchmarks.funck_paper import experiments, summaries
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiment", choices=[*experiments.GRIDS, "forest"])
-    parser.add_argument("--folds", type=int, default=experiments.FOLDS, help="the first N folds")
+    parser.add_argument("--folds", type=int, help="only the first N folds")
+    parser.add_argument("--data", action="append", help="only this data set; may be repeated")
+    parser.add_argument("--capped", action="store_true", help="about 4,000 steps a model")
     arguments = parser.parse_args()
-    runs = RUNS / "funck_paper"
+    runs = RUNS / ("funck_paper_capped" if arguments.capped else "funck_paper")
     # Forests probe members of the main grid's first fold.
     is_forest = arguments.experiment == "forest"
     experiment, folds = ("grid", 1) if is_forest else (arguments.experiment, arguments.folds)
+    folds = folds or experiments.FOLDS[experiment]
+    names = arguments.data or experiments.DATA_SETS[experiment]
     for seed in range(folds):
-        for name in experiments.DATA_SETS[experiment]:
-            experiments.run(experiment, name, seed, runs)
+        for name in names:
+            experiments.run(experiment, name, seed, runs, capped=arguments.capped)
     print(hardware())
-    getattr(summaries, arguments.experiment)(runs / experiment, folds)
+    getattr(summaries, arguments.experiment)(runs / experiment, names, folds)
 
 
 main()

@@ -42,9 +42,9 @@ def collect(runs: Path, folds: int, name: str, kinds: list[str]) -> tuple[pd.Dat
     return table, baselines
 
 
-def grid(runs: Path, folds: int) -> None:
+def grid(runs: Path, names: list[str], folds: int) -> None:
     whole, alike, interventions = [], [], []
-    for name in experiments.DATA_SETS["grid"]:
+    for name in names:
         kinds = ["fairness", "privacy", "error_gap", "interventions"]
         table, baselines = collect(runs, folds, name, kinds)
         members = table.groupby(["member", "method"])[FIGURES].mean().reset_index()
@@ -72,10 +72,10 @@ def grid(runs: Path, folds: int) -> None:
     print_table("CPFSI's and CFB's own predictors, by the s that they are given", interventions)
 
 
-def labels(runs: Path, folds: int) -> None:
+def labels(runs: Path, names: list[str], folds: int) -> None:
     tables: dict[str, list[dict]] = {figure: [] for figure in ("accuracy", "leakage", "gap")}
     references = []
-    for name in experiments.DATA_SETS["labels"]:
+    for name in names:
         table, baselines = collect(runs, folds, name, ["labels"])
         budget = table["labels_per_class"].map("{:g}".format).replace("nan", "All")
         table = table.assign(budget=budget.where(table["method"] != "CPF", "None"))
@@ -88,9 +88,9 @@ def labels(runs: Path, folds: int) -> None:
     print_table("Baselines", references)
 
 
-def latent(runs: Path, folds: int) -> None:
+def latent(runs: Path, names: list[str], folds: int) -> None:
     rows = []
-    for name in experiments.DATA_SETS["latent"]:
+    for name in names:
         table, baselines = collect(runs, folds, name, ["latent_size"])
         columns = [*FIGURES, "leakage_of_mean"]
         means = pd.concat([table.groupby("latent_dim")[columns].mean(), baselines[FIGURES]])
@@ -99,17 +99,17 @@ def latent(runs: Path, folds: int) -> None:
     print_table("CPFSI, means over its settings", rows)
 
 
-def forest(runs: Path, folds: int) -> None:
+def forest(runs: Path, names: list[str], folds: int) -> None:
     rows = []
-    for name in experiments.DATA_SETS["grid"]:
+    for name in names:
         result = funck.SweepResult.load(runs / f"{name}-0")
         chosen = result.table.query(FOREST_MEMBERS)
         test = experiments.split(name, 0)[1][2]
         found = result.audit(test, members=chosen.index, probes=["forest"])
-        names = chosen["method"].where(
+        labels = chosen["method"].where(
             chosen["method"] != "CPFSI", chosen["alpha"].map("CPFSI, alpha {:g}".format)
         )
-        figures = found[list(FOREST_FIGURES)].rename(index=names.to_dict(), columns=FOREST_FIGURES)
+        figures = found[list(FOREST_FIGURES)].rename(index=labels.to_dict(), columns=FOREST_FIGURES)
         rows += _rows(name, "Method", figures)
     print_table("Forest probes on the first fold", rows)
 
