@@ -36,7 +36,9 @@ def test_a_stored_model_of_format_2_gives_its_keyed_z_and_knows_its_rows(name):
     assert model.memory.seen[0].matches(hashes).tolist() == expected["seen"]
 
 
-@pytest.mark.parametrize("imports", ["funck_tf, keras", "keras, funck_tf"])
+@pytest.mark.parametrize(
+    "imports", ["funck_tf, keras", pytest.param("keras, funck_tf", marks=pytest.mark.slow)]
+)
 def test_importing_the_package_is_enough_for_keras_to_load_a_model(imports):
     script = (
         f"import {imports}; print(keras.models.load_model({str(STORED / 'cpfsi.keras')!r}).beta)"

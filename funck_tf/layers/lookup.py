@@ -28,7 +28,8 @@ class CategoryLookup:
         self._tags = np.arange(3 * len(vocabularies), dtype=np.int64).reshape(3, -1)
         self._letters: frozenset[str] = frozenset()
         texts: list[str] = []
-        tags, codes = [], []
+        tags: list[int] = []
+        codes: list[int] = []
         for column, vocabulary in enumerate(vocabularies):
             exact = {category_key(text): code for code, text in enumerate(vocabulary)}
             written = {text: exact[category_key(text)] for text in vocabulary}

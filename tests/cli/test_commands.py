@@ -149,6 +149,7 @@ def test_a_loss_that_turns_nan_leaves_nothing(people, tmp_path, capsys):
     assert "NaN" in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_limits_that_nothing_meets_give_the_frontier_and_status_1(
     people, tmp_path, capsys, replay_here, monkeypatch
 ):

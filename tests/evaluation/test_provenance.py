@@ -88,6 +88,7 @@ def test_one_persons_rows_stay_together_and_count_once():
     )
 
 
+@pytest.mark.slow
 def test_a_cross_fitted_audit_scores_every_row_and_certifies_nothing(codebook, synthetic):
     report = funck.cross_audit(codebook, synthetic[0][:800], epochs=25, verbose=False)
     figures = report.headline

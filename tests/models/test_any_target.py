@@ -131,7 +131,7 @@ def test_an_export_serves_each_target(both, report, tmp_path, replay_here):
     assert "| Gap in means |" in (folder / "assets.extra" / "model_card.md").read_text()
 
 
-@pytest.mark.parametrize("method", [funck.VIB, funck.VFAE])
+@pytest.mark.parametrize("method", [funck.VIB, pytest.param(funck.VFAE, marks=pytest.mark.slow)])
 def test_a_gaussian_model_learns_a_skewed_amount_from_some_labels(method):
     holes = TRAIN.assign(pay=TRAIN["pay"].mask(TRAIN.index % 2 == 0))
     model = method(schema_of("pay"), beta=30, latent_dim=2)

@@ -64,6 +64,7 @@ def test_rows_at_the_very_edge_of_a_code_agree_in_any_batch(
     assert "a row always gets the same one" in (version / "assets.extra/model_card.md").read_text()
 
 
+@pytest.mark.slow
 def test_every_kind_of_column_is_served(awkward, tmp_path, replay_here):
     data, schema = awkward
     model = funck.Codebook(schema, max_gap=1)

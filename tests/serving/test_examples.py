@@ -56,7 +56,7 @@ def test_text_that_is_no_number_is_marked_in_its_own_cell():
         example(w=[b"1", b"a"]),
     ]
     parsed, unread = ExampleParser(INPUTS)(tf.constant(rows))
-    assert unread.numpy().tolist() == [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1]]
+    assert unread.numpy().T.tolist() == [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1]]
     assert np.isnan([parsed["n"], parsed["t"]]).all()
 
 

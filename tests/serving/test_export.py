@@ -98,6 +98,7 @@ def test_the_command_blesses_a_copy_and_refuses_a_worse_model(
     assert "1 of 12 columns have drifted" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_vfae_says_that_it_needs_s_and_its_card_keeps_names_as_text(awkward, tmp_path):
     shutil.copytree(STORED, tmp_path / "1")
     with pytest.warns(funck.FunckWarning) as notes:
@@ -202,6 +203,7 @@ def test_s_is_an_input_only_where_the_encoder_reads_it(synthetic):
     assert names[funck.VFAE] == [*names[funck.CFB], "sex"]
 
 
+@pytest.mark.slow
 def test_the_card_tells_of_a_failed_search_and_of_limits_that_noise_hides(
     trained, report, tmp_path
 ):

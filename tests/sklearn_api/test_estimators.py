@@ -193,6 +193,7 @@ def test_probabilities_follow_the_order_of_classes(classifier, train, test):
     assert fitted.score(test[0], test[1].map(names)) > 0.65
 
 
+@pytest.mark.slow
 def test_a_few_labels_on_a_matrix_that_holds_s():
     rng = np.random.default_rng(0)
     y, s = rng.integers(2, size=(2, 200))
@@ -232,6 +233,7 @@ def test_divergence_raises_and_leaves_no_model(transformer, train):
         estimator.transform(X)
 
 
+@pytest.mark.slow
 def test_max_gap_runs_the_search_and_keeps_its_result(train, brief_probes, monkeypatch):
     monkeypatch.setattr("funck_tf.training.search.run.ROUNDS", 1)
     X, y, s = train

@@ -26,7 +26,7 @@ def train_stacked(models, rates, train, validation, optimizer="adam", **options)
     [
         (funck.CPFSI, None, [{"alpha": 1, "beta": 64}, {"alpha": 4, "beta": 2}], "rmsprop"),
         (funck.IBSI, 5, [{"mmd_weight": 1}, {"mmd_weight": 50, "alpha": 0.1}], "adam"),
-        (funck.VFAE, 5, [{"beta": 1}, {"beta": 30}], DECAYING),
+        pytest.param(funck.VFAE, 5, [{"beta": 1}, {"beta": 30}], DECAYING, marks=pytest.mark.slow),
     ],
 )
 def test_a_member_matches_the_model_trained_alone(synthetic, method, labels, settings, optimizer):

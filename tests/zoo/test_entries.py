@@ -86,6 +86,7 @@ def test_the_choice_is_the_least_leak_near_the_best_accuracy():
     assert [choose(figures, tolerance) for tolerance in (0, 0.01, 0.2)] == [8, 5, 3]
 
 
+@pytest.mark.slow
 def test_a_recipe_alone_builds_the_stored_entry_again(stored, edit_recipe, tmp_path, brief_probes):
     recipe, headline = find(stored).recipe(), find(stored).report().headline
     for name in set(FILES) - {"recipe.json"}:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -76,12 +76,12 @@ class Body:
         return cls(path, column_names(path, cells), end, footer_rows, is_text)
 
     def blocks(self, rows: Iterable[Row | Stretch]) -> Iterator[pd.DataFrame]:
-        own: Iterator[Any]
         for kind, own in groupby(self._body(rows), type):
-            if kind is Stretch:
-                yield from (self._texts(range(n, n + len(t)), t.columns) for n, t in own)
-            else:
+            if kind is not Stretch:
                 yield from self._blocks_of(own)
+                continue
+            for line, cells in cast(Iterator[Stretch], own):
+                yield self._texts(range(line, line + len(cells)), cells.columns)
 
     def _blocks_of(self, body: Iterator[Row]) -> Iterator[pd.DataFrame]:
         width = len(self.names)

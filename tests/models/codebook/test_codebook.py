@@ -108,6 +108,7 @@ def schema_cells(frame):
         yield name, cells.to_numpy(float, na_value=np.nan) if is_number else text
 
 
+@pytest.mark.slow
 def test_classes_intersections_and_equalised_odds():
     rng, rows = np.random.default_rng(0), 200_000
     a, b = rng.integers(2, size=(2, rows))
@@ -178,9 +179,9 @@ def married_or_not(rows, seed):
 @pytest.mark.parametrize(
     ("notion", "figure"),
     [
-        ({"within": "Wed", "max_gap": 0.03}, "within"),
+        pytest.param({"within": "Wed", "max_gap": 0.03}, "within", marks=pytest.mark.slow),
         ({"fairness": "equal_opportunity", "max_gap": 0.03}, "opportunity"),
-        ({"min_ratio": 0.8}, "ratio"),
+        pytest.param({"min_ratio": 0.8}, "ratio", marks=pytest.mark.slow),
     ],
 )
 def test_each_notion_holds_on_new_rows_and_is_what_the_audit_judges(notion, figure, brief_probes):
@@ -212,6 +213,7 @@ def test_each_notion_holds_on_new_rows_and_is_what_the_audit_judges(notion, figu
 
 
 @pytest.mark.filterwarnings("ignore::funck_tf.FunckWarning")
+@pytest.mark.slow
 def test_a_few_hundred_rows_are_learnt_from_and_confirm_no_tight_limit(synthetic):
     train, _, test, schema = synthetic
     result = fit_codebook(funck.Codebook(schema), train[:300])
