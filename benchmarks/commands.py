@@ -70,7 +70,8 @@ def many_rows(folder: Path) -> Iterator[Line]:
         name = f"`encode`, {ENCODED_ROWS:,} rows from {form}"
         old = _encode(folder, "CPFSI", data, released=True)
         yield f"{name}, CPFSI, beside the release", _encode(folder, "CPFSI", data), old
-        yield f"{name}, Codebook", _encode(folder, "Codebook", data), None
+        if suffix == "parquet":
+            yield f"{name}, Codebook", _encode(folder, "Codebook", data), None
     data = _written(folder, ENCODED_ROWS // 10, "csv")
     yield (
         f"`encode`, {ENCODED_ROWS // 10:,} rows from CSV, CPFSI",

@@ -14,9 +14,9 @@ import platformdirs
 import pyarrow as pa
 
 from funck_tf.cli import sources
-from funck_tf.cli.overlap import one_ahead
 from funck_tf.cli.writing import row_bar, writer_for
 from funck_tf.data.messages import counted, notify
+from funck_tf.data.overlap import one_ahead
 from funck_tf.data.spelling import to_text
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from funck_tf.cli import sources
-from funck_tf.cli.overlap import one_ahead
 from funck_tf.cli.writing import row_bar, writer_for
+from funck_tf.data.overlap import one_ahead
 from funck_tf.data.passing import passed_columns
 from funck_tf.data.schema import Schema
 from funck_tf.data.spelling import to_text

@@ -25,7 +25,7 @@ _SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _FENCE = "```"
 # In characters. The first holds the header, so it is read row by row.
-_FIRST_STRETCH, _STRETCH = 2**16, 2**22
+_FIRST_STRETCH, _STRETCH = 2**16, 2**21
 
 
 def open_delimited(file: TextFile, options: ReadOptions) -> Source:

@@ -6,6 +6,7 @@ from typing import Unpack
 
 import pandas as pd
 
+from funck_tf.data.overlap import one_ahead
 from funck_tf.data.reading.arff import open_arff
 from funck_tf.data.reading.delimited import open_delimited
 from funck_tf.data.reading.excel import open_excel
@@ -58,7 +59,7 @@ def read_chunks(
     options, file = checked(options), Path(path).expanduser()
     with within_memory(file):
         source, missing = _open(Gauge(file, is_whole=False), options), Missing(options)
-        converters = survey(_blocks(file, source, missing), source, options, missing)
+        converters = survey(one_ahead(_blocks(file, source, missing)), source, options, missing)
 
     def chunks() -> Iterator[pd.DataFrame]:
         with within_memory(file):

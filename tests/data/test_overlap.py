@@ -1,6 +1,6 @@
 import pytest
 
-from funck_tf.cli.overlap import one_ahead
+from funck_tf.data.overlap import one_ahead
 
 
 def test_items_come_in_order_and_then_their_error_with_at_most_one_waiting():
