@@ -1,12 +1,13 @@
 """Classifiers that are cross-fitted as one stack."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from funck_tf.layers.gathering import Gathering, Picks
 from funck_tf.layers.likelihoods import Joint
 from funck_tf.layers.noise import derive_seed, scramble
 
@@ -21,6 +22,13 @@ _IMPOSSIBLE = -1e9
 def fold_of(positions: Any) -> tf.Tensor:
     """The classifier that is not trained on each row, from the row's position in its table."""
     return tf.cast(scramble(tf.cast(positions, tf.uint32)) % FOLDS, tf.int32)
+
+
+class GatheredClassifier(NamedTuple):
+    """`FoldedClassifier.summary` in float64, by the weights as they were, and what it reads."""
+
+    summary: Callable[[Picks], tf.Tensor]
+    variables: list[tf.Variable]
 
 
 class FoldedClassifier(keras.layers.Layer):
@@ -58,13 +66,28 @@ class FoldedClassifier(keras.layers.Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         """Outputs of shape (rows, folds, width)."""
-        hidden, hidden_bias, head, linear, bias = (
-            _GAIN * tf.cast(weight, x.dtype)
-            for weight in (self.hidden, self.hidden_bias, self.head, self.linear, self.bias)
-        )
-        active = tf.reshape(tf.nn.relu(x @ hidden + hidden_bias), [-1, FOLDS, self.units])
-        direct = tf.reshape(x @ linear, [-1, FOLDS, self.likelihood.width])
-        return tf.einsum("rfu,fuc->rfc", active, head) + direct + bias
+        hidden, hidden_bias, head, linear, bias = self._weights_as(x.dtype)
+        return self._outputs(x @ hidden + hidden_bias, x @ linear, head) + bias
+
+    def _weights_as(self, dtype: tf.DType) -> list[tf.Tensor]:
+        weights = self.hidden, self.hidden_bias, self.head, self.linear, self.bias
+        return [_GAIN * tf.cast(weight, dtype) for weight in weights]
+
+    def _outputs(self, hidden: tf.Tensor, direct: tf.Tensor, head: Any) -> tf.Tensor:
+        active = tf.reshape(tf.nn.relu(hidden), [-1, FOLDS, self.units])
+        direct = tf.reshape(direct, [-1, FOLDS, self.likelihood.width])
+        return tf.einsum("rfu,fuc->rfc", active, head) + direct
+
+    def gathered(self, gathering: Gathering) -> GatheredClassifier:
+        hidden, hidden_bias, head, linear, bias = (w.numpy() for w in self._weights_as(tf.float64))
+        biases = np.append(hidden_bias, bias + self.shift.numpy())
+        first = gathering.product(np.hstack([hidden, linear]), biases)
+
+        def summary(picks: Picks) -> tf.Tensor:
+            outputs = self._outputs(*tf.split(first(picks), [len(hidden_bias), -1], axis=1), head)
+            return tf.reduce_mean(self.likelihood.summary(outputs), axis=1)
+
+        return GatheredClassifier(summary, list(first))
 
     def summary(self, x: tf.Tensor, folds: tf.Tensor | None = None) -> tf.Tensor:
         """The classifiers' mean summary, or that of `folds` where that isn't negative."""

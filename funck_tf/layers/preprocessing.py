@@ -52,8 +52,7 @@ class Preprocessing(keras.layers.Layer):
         return [self._categories.table, self._groups.categories.table, self._groups.table]
 
     def call(self, raw: RawColumns) -> tf.Tensor:
-        numbers, codes = self.compact(raw)
-        return self._matrix_of(numbers, codes, _counted_one_hot)
+        return self.matrix(*self.compact(raw))
 
     def compute_output_shape(self, raw_shape: Any) -> tuple[None, int]:
         return (None, self.layout.input_width)
@@ -74,6 +73,10 @@ class Preprocessing(keras.layers.Layer):
 
     def expand(self, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
         return self._matrix_of(numbers, codes, one_hot_columns)
+
+    def matrix(self, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+        """`expand` outside XLA, where this takes a fraction of the time."""
+        return self._matrix_of(numbers, codes, _counted_one_hot)
 
     def _matrix_of(self, numbers: tf.Tensor, codes: tf.Tensor, one_hot: OneHot) -> tf.Tensor:
         layout = self.layout
@@ -247,7 +250,6 @@ def _matrix(cells: Any, column: Numeric, dtype: tf.DType) -> tf.Tensor:
 
 
 def _counted_one_hot(codes: tf.Tensor, category_counts: Sequence[int]) -> tf.Tensor:
-    """`one_hot_columns` for a graph that XLA won't fuse, where it takes a fraction of the time."""
     *starts, width = accumulate(category_counts, initial=0)
     slots = tf.where(codes == UNKNOWN, width, codes + starts)  # a slot beyond the last is dropped
     ones = tf.raw_ops.DenseBincount(

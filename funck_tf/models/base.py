@@ -3,10 +3,10 @@
 import abc
 import hashlib
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, fields
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -37,6 +37,13 @@ from funck_tf.outputs import staged
 from funck_tf.release import Release, Seed, check_keyed
 
 Reader = Callable[[tf.Tensor], dict[str, tf.Tensor]]
+
+
+class Encoding(NamedTuple):
+    """p(z | x) from preprocessed rows, their category codes and s, and the variables it adds."""
+
+    posterior: Callable[[tf.Tensor, tf.Tensor, tf.Tensor | None], tfd.Distribution]
+    variables: Sequence[tf.Variable] = ()
 
 
 class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
@@ -119,6 +126,10 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     @abc.abstractmethod
     def latent_dim(self) -> int:
         """The size of z."""
+
+    def encoding(self) -> Encoding:
+        """`posterior_of` for tables and exports. It may hold the weights as they are now."""
+        return Encoding(lambda x, codes, s: self.posterior_of(x, s))
 
     def callbacks_for(self, rows: Batch) -> list[keras.callbacks.Callback]:
         """What the method itself does around a `fit` on these rows. They run after the user's."""
@@ -250,10 +261,10 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
 
     def posterior_of_rows(self, numbers: Any, codes: np.ndarray, groups: Any) -> tfd.Distribution:
         """p(z | x) for the fields of a `Batch`."""
-        layer, parts = self.preprocessing, []
+        layer, encoding, parts = self.preprocessing, self.encoding(), []
         for own, part in dense_parts(numbers, self.row_width):
             s = layer.condition(groups[own]) if self.encoder_sees_sensitive else None
-            parts.append(self.posterior_of(layer.expand(part, codes[own]), s))
+            parts.append(encoding.posterior(layer.matrix(part, codes[own]), codes[own], s))
         means, stddevs = zip(*((part.mean(), part.stddev()) for part in parts), strict=True)
         return self.release.posterior(tf.concat(means, 0), tf.concat(stddevs, 0))
 
@@ -306,11 +317,15 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     def _answered_target(self) -> Target:
         return self.require(self.predicted_target, "predictor", "beta")
 
-    def posterior_of_columns(self, raw: RawColumns) -> tfd.Distribution:
+    def posterior_of_columns(
+        self, raw: RawColumns, encoding: Encoding | None = None
+    ) -> tfd.Distribution:
         """p(z | x) from a dict of raw tensors."""
         layer = self.preprocessing
         s = layer.condition(layer.groups(raw)) if self._reads_sensitive(raw) else None
-        return self.posterior_of(layer.call(raw), s)
+        numbers, codes = layer.compact(raw)
+        x = layer.matrix(numbers, codes)
+        return encoding.posterior(x, codes, s) if encoding else self.posterior_of(x, s)
 
     def require(self, part: Any, name: str, weight: str) -> Any:
         if part is None:

@@ -99,8 +99,10 @@ def _values(
     )
     is_bad = tf.zeros([tf.size(features)], tf.bool)
     for serialized, (message, stored_type) in zip(lists, _LISTS.values(), strict=True):
+        # Mostly two of the three lists are empty in every row, and even that is slow to decode.
+        distinct, rows = tf.unique(serialized[:, 0])
         sizes, (values,) = tf.io.decode_proto(
-            serialized[:, 0], f"tensorflow.{message}", ["value"], [stored_type]
+            distinct, f"tensorflow.{message}", ["value"], [stored_type]
         )
         tf.debugging.Assert(
             tf.reduce_all((sizes == 0) | (sizes == width)),
@@ -113,7 +115,8 @@ def _values(
             values = tf.reshape(as_text(values), tf.shape(values))
         elif stored_type == tf.string:
             values, unread = read_numbers(values, dates=dates)
-            is_bad = tf.reduce_any(unread, axis=1)
+            is_bad = tf.gather(tf.reduce_any(unread, axis=1), rows)
         # A list that no row uses is one value wide, and broadcasts.
-        cells = tf.where(sizes == width, tf.cast(values, dtype), cells)
+        is_held, values = (tf.gather(own, rows) for own in (sizes == width, tf.cast(values, dtype)))
+        cells = tf.where(is_held, values, cells)
     return cells[:, 0] if width == 1 else cells, is_bad

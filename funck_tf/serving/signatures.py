@@ -45,7 +45,7 @@ class ServedEncoder:
         id_column: str | None,
         key: str | bytes | None,
     ) -> None:
-        self._model, self._inputs = model, inputs
+        self._model, self._inputs, self._encoding = model, inputs, model.encoding()
         self._id_column, self._key = id_column, key
         self._dates = dates_of(model.schema, inputs)
         self._parser = ExampleParser(inputs, self._dates)
@@ -63,7 +63,7 @@ class ServedEncoder:
         model = self._model
         networks = [model.encoder, model.predictor] if model.predictor else [model.encoder]
         tables = [self._parser.table, *self._numerals.tables.values()]
-        return [*networks, *model.preprocessing.lookup_tables, *tables]
+        return [*networks, *self._encoding.variables, *model.preprocessing.lookup_tables, *tables]
 
     def signatures(self, *, posterior: bool) -> dict[str, Signature]:
         found = {
@@ -158,7 +158,7 @@ class ServedEncoder:
         return read(self._encode(raw)["z"])
 
     def _mean_and_stddev(self, columns: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        posterior = self._model.posterior_of_columns(self._named(columns))
+        posterior = self._model.posterior_of_columns(self._named(columns), self._encoding)
         return posterior.mean(), posterior.stddev()
 
     # Traced functions take lists, because TensorFlow would name operations after a dict's keys.

@@ -39,7 +39,7 @@ class Comparisons:
     def spread(self, of_head: Any, x: tf.Tensor) -> tf.Tensor:
         """Each row's chance of each cell, from its chance of each of the head's."""
         chosen = tf.cast(of_head, x.dtype) @ tf.constant(self._chosen, x.dtype)
-        members = [tf.ones_like(x[:, :1])]
+        members = [tf.ones_like(chosen[:, :1])]
         for column in self._within:
             own = tf.gather(x, self._layout.input_positions(column.name), axis=1)
             if column in self._layout.categorical:

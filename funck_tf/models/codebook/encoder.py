@@ -1,5 +1,7 @@
 """From a preprocessed row to its code."""
 
+from collections.abc import Callable
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -8,12 +10,15 @@ from funck_tf.data.target import Target
 from funck_tf.layers.distributions import tfd
 from funck_tf.layers.embeddings import NumberEmbedding
 from funck_tf.layers.folded import FoldedClassifier
+from funck_tf.layers.gathering import Gathering
 from funck_tf.layers.layout import FeatureLayout
 from funck_tf.layers.likelihoods import Joint
 from funck_tf.models.codebook.comparisons import Comparisons
 from funck_tf.models.codebook.projection import Projection
 from funck_tf.models.codebook.solver import UNUSED, Solution
 from funck_tf.options import CodebookOptions
+
+Summaries = Callable[[FoldedClassifier], tf.Tensor]
 
 
 class CodeEncoder(keras.layers.Layer):
@@ -29,6 +34,7 @@ class CodeEncoder(keras.layers.Layer):
         super().__init__(name="encoder", autocast=False)
         codes = options.code_counts(target.fewest_codes if target else 0)[-1]
         (units,), seed = options.hidden_units, options.seed
+        self._layout = layout
         self.comparisons, cells = comparisons, Joint.over(comparisons.head_width)
         self.embedding = NumberEmbedding.sized_for(layout, name="embedding")
         width = layout.input_width + self.embedding.steps
@@ -60,7 +66,10 @@ class CodeEncoder(keras.layers.Layer):
 
     def kept(self, x: tf.Tensor, folds: tf.Tensor | None = None) -> tf.Tensor:
         """u(x), from rows with their steps: the target's summary, and then the components."""
-        parts = [self.class_head.summary(x, folds)] if self.class_head else []
+        return self._kept(x, lambda head: head.summary(x, folds))
+
+    def _kept(self, x: tf.Tensor, summary_by: Summaries) -> tf.Tensor:
+        parts = [summary_by(self.class_head)] if self.class_head else []
         if self.projection:
             parts.append(self.projection.call(x[:, : self.projection.mean.shape[0]]))
         return tf.concat(parts, axis=1)
@@ -72,13 +81,31 @@ class CodeEncoder(keras.layers.Layer):
         to another code. In float64 that takes a tie to 15 digits.
         """
         x = self.embedding.call(tf.cast(x, tf.float64))
-        cells = self.comparisons.spread(self.cell_head.summary(x), x)
-        parts = [self.kept(x), cells, tf.ones_like(x[:, :1])]
-        return tfd.Categorical(tf.concat(parts, axis=1) @ self.tariff)
+        return tfd.Categorical(self._worth(x, lambda head: head.summary(x)))
+
+    def _worth(self, x: tf.Tensor, summary_by: Summaries) -> tf.Tensor:
+        cells = self.comparisons.spread(summary_by(self.cell_head), x)
+        parts = [self._kept(x, summary_by), cells, tf.ones_like(cells[:, :1])]
+        return tf.concat(parts, axis=1) @ self.tariff
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         """The centre of each row's code."""
         return tf.gather(self.centres, self.distribution(x).mode())
+
+    def gathered(self) -> tuple[Callable[[tf.Tensor, tf.Tensor], tf.Tensor], list[tf.Variable]]:
+        """A quicker `call`, given the rows' category codes too, and the variables that it adds.
+
+        It holds the heads as they are now.
+        """
+        gathering = Gathering(self._layout, self.embedding)
+        heads = {h.name: h.gathered(gathering) for h in (self.class_head, self.cell_head) if h}
+
+        def centres(x: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+            picks = gathering.picks(x, codes)
+            worth = self._worth(tf.cast(x, tf.float64), lambda h: heads[h.name].summary(picks))
+            return tf.gather(self.centres, tf.argmax(worth, axis=1))
+
+        return centres, [variable for head in heads.values() for variable in head.variables]
 
     def code_of(self, z: tf.Tensor) -> tf.Tensor:
         """The code of each centre. Found from z, it can't say more than z does."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from funck_tf.data.batches import Batch, dense_parts
+from funck_tf.data.batches import Batch
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import listed
 from funck_tf.data.passing import passed_columns
@@ -19,7 +19,7 @@ from funck_tf.errors import FunckError
 from funck_tf.layers.distributions import tfd
 from funck_tf.layers.folded import fold_of
 from funck_tf.layers.noise import Noise
-from funck_tf.models.base import InvariantModel, Reader
+from funck_tf.models.base import Encoding, InvariantModel, Reader
 from funck_tf.models.codebook.comparisons import Comparisons
 from funck_tf.models.codebook.description import described
 from funck_tf.models.codebook.encoder import CodeEncoder
@@ -187,9 +187,8 @@ class Codebook(InvariantModel):
         return self._codes_of(rows)
 
     def _codes_of(self, rows: Batch) -> np.ndarray:
-        encoder, parts = self.encoder, dense_parts(rows.numbers, self.row_width)
-        inputs = (self.preprocessing.expand(part, rows.codes[own]) for own, part in parts)
-        return np.concatenate([encoder.code_of(encoder.call(x)) for x in inputs])
+        z = self.posterior_of_rows(rows.numbers, rows.codes, rows.group).mean()
+        return self.encoder.code_of(z).numpy()
 
     # Using a solved model.
 
@@ -202,13 +201,21 @@ class Codebook(InvariantModel):
         return max(super().row_width, self.encoder.codes.shape[0])
 
     def posterior_of(self, x: tf.Tensor, s: tf.Tensor | None) -> tfd.Distribution:
+        self._require_codes()
+        return self.release.posterior(self.encoder.call(x), None)
+
+    def encoding(self) -> Encoding:
+        self._require_codes()
+        centres, added = self.encoder.gathered()
+        return Encoding(lambda x, codes, s: self.release.posterior(centres(x, codes), None), added)
+
+    def _require_codes(self) -> None:
         with tf.init_scope():
             if self.solved_at.numpy() != self.steps_taken.numpy():
                 raise FunckError(
                     "This Codebook has no codes for its heads yet. Call fit. If training was "
                     "interrupted, or this is a checkpoint from it, call model.solve(train)."
                 )
-        return self.release.posterior(self.encoder.call(x), None)
 
     def summary_of(self, z: Any, s: tf.Tensor) -> tf.Tensor:
         return tf.convert_to_tensor(z)
