@@ -39,6 +39,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # Arrow's own allocator would keep 100 MB that NumPy and TensorFlow can't reuse.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         with console.plain_output(), _seldom_collecting():
             arguments = _parser(words).parse_args(words or ["--help"])

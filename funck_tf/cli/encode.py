@@ -14,9 +14,9 @@ import platformdirs
 import pyarrow as pa
 
 from funck_tf.cli import sources
-from funck_tf.cli.writing import row_bar, writer_for
+from funck_tf.cli.writing import with_progress, writer_for
 from funck_tf.data.messages import counted, notify
-from funck_tf.data.overlap import one_ahead
+from funck_tf.data.overlap import THREADS, mapped
 from funck_tf.data.spelling import to_text
 from funck_tf.data.table import Table
 from funck_tf.errors import FunckError
@@ -62,8 +62,8 @@ def run(arguments: Namespace) -> None:
 
     with staged(arguments.out, overwrite=arguments.overwrite) as draft:
         model = load_model(model_file)
-        read = one_ahead(itertools.chain([first], chunks))
-        rows = write(draft, one_ahead(_encoded(arguments, model, read)))
+        tables = _encoded(arguments, model, itertools.chain([first], chunks))
+        rows = write(draft, with_progress("Encoding", tables))
     what = "the mean of z" if arguments.mean else "a draw of z"
     what = what if model.release.is_stochastic else "z"
     print(f"Wrote {what} for {counted(rows, 'row')} to {arguments.out}")
@@ -76,24 +76,26 @@ def _encoded(
     if arguments.code and (assign := model.readers().get("assign")) is None:
         raise FunckError(f"A {type(model).__name__} has no codes. Leave --code out.")
     names = [f"z{dimension}" for dimension in range(model.latent_dim)]
-    with row_bar("Encoding") as bar:
-        for chunk in chunks:
-            z = model.encode(chunk, **noise)
-            table = pa.table(list(z.T.copy()), names=names)
-            if arguments.code and assign:
-                table = table.append_column("code", [assign(z)["code"].numpy()])
-            if arguments.id:
-                ids = pa.array(to_text(Table.of(chunk).series(arguments.id)), pa.string())
-                table = table.add_column(0, arguments.id, ids)
-            yield table
-            bar.update(len(chunk))
+
+    def encoded(chunk: pd.DataFrame) -> pa.Table:
+        z = model.encode(chunk, **noise)
+        table = pa.table(list(z.T.copy()), names=names)
+        if arguments.code and assign:
+            table = table.append_column("code", [assign(z)["code"].numpy()])
+        if arguments.id:
+            ids = pa.array(to_text(Table.of(chunk).series(arguments.id)), pa.string())
+            table = table.add_column(0, arguments.id, ids)
+        return table
+
+    # The chunks draw from a seed's one generator in turn.
+    return mapped(encoded, chunks, 1 if "seed" in noise else THREADS)
 
 
 def _noise_options(arguments: Namespace) -> dict[str, Any]:
     if arguments.mean:
         return {"mean": True}
     if not arguments.id:
-        return {"seed": np.random.default_rng(arguments.seed)}
+        return {} if arguments.seed is None else {"seed": np.random.default_rng(arguments.seed)}
     key = sources.secret_key(arguments)
     if key and arguments.seed is not None:
         raise FunckError("With --id, the key fixes the draws. Leave --seed out.")

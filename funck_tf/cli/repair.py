@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from funck_tf.cli import sources
-from funck_tf.cli.writing import row_bar, writer_for
-from funck_tf.data.overlap import one_ahead
+from funck_tf.cli.writing import with_progress, writer_for
+from funck_tf.data.overlap import mapped
 from funck_tf.data.passing import passed_columns
 from funck_tf.data.schema import Schema
 from funck_tf.data.spelling import to_text
@@ -56,8 +56,8 @@ def run(arguments: Namespace) -> None:
                 f"A {type(model).__name__}'s z has no certificate for a table. Train a Codebook "
                 "with --alpha 1 --codes 64."
             )
-        read = one_ahead(itertools.chain([head], chunks))
-        rows = write(draft, one_ahead(_repaired(model, first, kept, read)))
+        tables = _repaired(model, first, kept, itertools.chain([head], chunks))
+        rows = write(draft, with_progress("Repairing", tables))
     print(
         f"Wrote {rows:,} rows to {arguments.out}. Each is one of {model.encoder.code_count:,} "
         f"typical rows, which stand for {model.least_rows:,} training rows or more. That is no "
@@ -75,16 +75,17 @@ def _repaired(
         pa.Table.from_pandas(rows, preserve_index=False), model.schema, first
     )
     order = [name for name in first.columns if name in (*kept, *rows.columns)]
-    with row_bar("Repairing") as bar:
-        for chunk in chunks:
-            source = model.schema.table(chunk)
-            table = typical.take(model.assign(source))
-            for name in kept:
-                # As text, since a later chunk may show that a column's numbers are codes.
-                texts = to_text(source.series(name))
-                table = table.append_column(name, pa.array(texts, pa.string(), mask=texts == ""))
-            yield table.select(order)
-            bar.update(len(chunk))
+
+    def repaired(chunk: pd.DataFrame) -> pa.Table:
+        source = model.schema.table(chunk)
+        table = typical.take(model.assign(source))
+        for name in kept:
+            # As text, since a later chunk may show that a column's numbers are codes.
+            texts = to_text(source.series(name))
+            table = table.append_column(name, pa.array(texts, pa.string(), mask=texts == ""))
+        return table.select(order)
+
+    return mapped(repaired, chunks)
 
 
 def _with_plain_dates(rows: pa.Table, schema: Schema, source: Table) -> pa.Table:

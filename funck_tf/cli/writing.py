@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -63,7 +63,11 @@ def _write_parquet(path: Path, tables: Iterable[pa.Table]) -> int:
     repeating = [name for name in first.column_names if not _is_noise(first[name])]
     packing = {name: "snappy" if name in repeating else "none" for name in first.column_names}
     with pyarrow.parquet.ParquetWriter(
-        path, first.schema, use_dictionary=repeating, compression=packing
+        path,
+        first.schema,
+        use_dictionary=repeating,
+        write_statistics=repeating,
+        compression=packing,
     ) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table)
@@ -77,5 +81,8 @@ def _is_noise(cells: pa.ChunkedArray) -> bool:
     return cells.type == pa.float32() and len(pc.unique(some)) > 0.9 * len(some)
 
 
-def row_bar(doing: str) -> tqdm:
-    return tqdm(desc=doing, unit=" rows", delay=3, mininterval=seconds_between_redraws())
+def with_progress(doing: str, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    with tqdm(desc=doing, unit=" rows", delay=3, mininterval=seconds_between_redraws()) as bar:
+        for table in tables:
+            yield table
+            bar.update(len(table))

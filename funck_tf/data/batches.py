@@ -13,8 +13,8 @@ from funck_tf.data.sensitive import Strata
 from funck_tf.options import BATCH_SIZE
 
 CELLS_PER_CHUNK = 2**22
-# What the layers hold for a row of few cells. Longer runs of rows only take more memory.
-_WIDTH_OF_LAYERS = 256
+# Longer runs of rows are no quicker, and take more memory.
+_ROWS_PER_PART = 2**14
 MAX_STEPS_PER_RUN = 256
 MAX_BYTES_PER_RUN = 64 * 2**20
 # A group is rare if a batch would hold less than this part of an even share, or than these rows.
@@ -155,9 +155,11 @@ class BatchPlan:
         return [positions, counted, *masks]
 
 
-def dense_parts(numbers: Any, width: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
+def dense_parts(
+    numbers: Any, width: int = 0, most: int = _ROWS_PER_PART
+) -> Iterator[tuple[slice, np.ndarray]]:
     """A matrix in dense runs of rows, few enough to be widened to `width` cells. At least one."""
-    step = max(CELLS_PER_CHUNK // max(numbers.shape[1], width, _WIDTH_OF_LAYERS), 1)
+    step = int(np.clip(CELLS_PER_CHUNK // max(numbers.shape[1], width, 1), 1, most))
     for start in range(0, max(numbers.shape[0], 1), step):
         part = numbers[own := slice(start, start + step)]
         yield own, part.toarray() if sparse.issparse(part) else part

@@ -1,10 +1,15 @@
 """Let reading, encoding and writing run at the same time."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each holds a chunk, and more would mostly wait for Python's lock.
+THREADS = 2
 
 
 def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
@@ -15,3 +20,17 @@ def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
         while (item := coming.result()) is not None:
             coming = pool.submit(next, source, None)
             yield item
+
+
+def mapped(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS
+) -> Iterator[Result]:
+    """`map`, while the next items are made and worked on. `Executor.map` would hold them all."""
+    coming: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in one_ahead(items):
+            coming.append(pool.submit(function, item))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()

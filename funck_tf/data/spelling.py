@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from funck_tf.data.parsing.distinct import distinct
+from funck_tf.data.parsing.distinct import distinct, empty_as_null
 
 # "1.0" and "1" are one category. Python and TensorFlow (RE2) read this pattern alike.
 WHOLE_NUMBER = r"^(-?[0-9]+)\.0+$"
@@ -58,8 +58,7 @@ def as_text(cells: pd.Series) -> pd.Series:
         texts = pa.array(
             cells.map(str, na_action="ignore").astype(object), pa.string(), from_pandas=True
         )
-    texts = pc.utf8_trim_whitespace(texts)
-    return pc.if_else(pc.equal(texts, ""), None, texts).to_pandas().set_axis(cells.index)
+    return empty_as_null(pc.utf8_trim_whitespace(texts)).to_pandas().set_axis(cells.index)
 
 
 def category_codes(cells: pd.Series) -> np.ndarray:

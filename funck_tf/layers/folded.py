@@ -67,13 +67,13 @@ class FoldedClassifier(keras.layers.Layer):
     def call(self, x: tf.Tensor) -> tf.Tensor:
         """Outputs of shape (rows, folds, width)."""
         hidden, hidden_bias, head, linear, bias = self._weights_as(x.dtype)
-        return self._outputs(x @ hidden + hidden_bias, x @ linear, head) + bias
+        return self._last_layer(x @ hidden + hidden_bias, x @ linear, head) + bias
 
     def _weights_as(self, dtype: tf.DType) -> list[tf.Tensor]:
         weights = self.hidden, self.hidden_bias, self.head, self.linear, self.bias
         return [_GAIN * tf.cast(weight, dtype) for weight in weights]
 
-    def _outputs(self, hidden: tf.Tensor, direct: tf.Tensor, head: Any) -> tf.Tensor:
+    def _last_layer(self, hidden: tf.Tensor, direct: tf.Tensor, head: Any) -> tf.Tensor:
         active = tf.reshape(tf.nn.relu(hidden), [-1, FOLDS, self.units])
         direct = tf.reshape(direct, [-1, FOLDS, self.likelihood.width])
         return tf.einsum("rfu,fuc->rfc", active, head) + direct
@@ -84,7 +84,8 @@ class FoldedClassifier(keras.layers.Layer):
         first = gathering.product(np.hstack([hidden, linear]), biases)
 
         def summary(picks: Picks) -> tf.Tensor:
-            outputs = self._outputs(*tf.split(first(picks), [len(hidden_bias), -1], axis=1), head)
+            own, direct = tf.split(first(picks), [len(hidden_bias), -1], axis=1)
+            outputs = self._last_layer(own, direct, head)
             return tf.reduce_mean(self.likelihood.summary(outputs), axis=1)
 
         return GatheredClassifier(summary, list(first))

@@ -3,17 +3,17 @@
 import abc
 import hashlib
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, fields
 from os import PathLike
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from funck_tf.data.batches import Batch, dense_parts
+from funck_tf.data.batches import Batch
 from funck_tf.data.messages import listed
 from funck_tf.data.schema import Schema, require_schema
 from funck_tf.data.table import Table
@@ -25,6 +25,7 @@ from funck_tf.layers.likelihoods import Joint
 from funck_tf.layers.noise import Noise, derive_seed
 from funck_tf.layers.preprocessing import Preprocessing, RawColumns
 from funck_tf.models import decoding, exporting
+from funck_tf.models.encoding import Encoding
 from funck_tf.models.fit import streams
 from funck_tf.models.fit.answers import answers_in_step
 from funck_tf.models.fit.feeds import Feeder
@@ -37,13 +38,6 @@ from funck_tf.outputs import staged
 from funck_tf.release import Release, Seed, check_keyed
 
 Reader = Callable[[tf.Tensor], dict[str, tf.Tensor]]
-
-
-class Encoding(NamedTuple):
-    """p(z | x) from preprocessed rows, their category codes and s, and the variables it adds."""
-
-    posterior: Callable[[tf.Tensor, tf.Tensor, tf.Tensor | None], tfd.Distribution]
-    variables: Sequence[tf.Variable] = ()
 
 
 class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
@@ -104,6 +98,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
         decided = target.only_classes if target and self.decides_in_training else None
         self.trackers = Trackers(list(term_weights), schema.sensitive, decided)
         self.memory = Memory()
+        self._encoding = Encoding(self.preprocessing, lambda x, _, s: self.posterior_of(x, s))
         # Models of format 1 key their noise by the id alone, and keep the draws that they gave.
         self.keys_by_content = True
         self.built = True
@@ -129,7 +124,7 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
 
     def encoding(self) -> Encoding:
         """`posterior_of` for tables and exports. It may hold the weights as they are now."""
-        return Encoding(lambda x, codes, s: self.posterior_of(x, s))
+        return self._encoding
 
     def callbacks_for(self, rows: Batch) -> list[keras.callbacks.Callback]:
         """What the method itself does around a `fit` on these rows. They run after the user's."""
@@ -261,12 +256,9 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
 
     def posterior_of_rows(self, numbers: Any, codes: np.ndarray, groups: Any) -> tfd.Distribution:
         """p(z | x) for the fields of a `Batch`."""
-        layer, encoding, parts = self.preprocessing, self.encoding(), []
-        for own, part in dense_parts(numbers, self.row_width):
-            s = layer.condition(groups[own]) if self.encoder_sees_sensitive else None
-            parts.append(encoding.posterior(layer.matrix(part, codes[own]), codes[own], s))
-        means, stddevs = zip(*((part.mean(), part.stddev()) for part in parts), strict=True)
-        return self.release.posterior(tf.concat(means, 0), tf.concat(stddevs, 0))
+        groups = groups if self.encoder_sees_sensitive else None
+        moments = self.encoding().of_table(numbers, codes, groups, self.row_width)
+        return self.release.posterior(*moments)
 
     def predict_proba(
         self,
@@ -317,15 +309,11 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     def _answered_target(self) -> Target:
         return self.require(self.predicted_target, "predictor", "beta")
 
-    def posterior_of_columns(
-        self, raw: RawColumns, encoding: Encoding | None = None
-    ) -> tfd.Distribution:
+    def posterior_of_columns(self, raw: RawColumns) -> tfd.Distribution:
         """p(z | x) from a dict of raw tensors."""
         layer = self.preprocessing
         s = layer.condition(layer.groups(raw)) if self._reads_sensitive(raw) else None
-        numbers, codes = layer.compact(raw)
-        x = layer.matrix(numbers, codes)
-        return encoding.posterior(x, codes, s) if encoding else self.posterior_of(x, s)
+        return self.posterior_of(layer.call(raw), s)
 
     def require(self, part: Any, name: str, weight: str) -> Any:
         if part is None:

@@ -158,8 +158,9 @@ class ServedEncoder:
         return read(self._encode(raw)["z"])
 
     def _mean_and_stddev(self, columns: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        posterior = self._model.posterior_of_columns(self._named(columns), self._encoding)
-        return posterior.mean(), posterior.stddev()
+        layer, raw = self._model.preprocessing, self._named(columns)
+        groups = layer.groups(raw) if self._model.encoder_sees_sensitive else None
+        return self._encoding.moments(*layer.compact(raw), groups)
 
     # Traced functions take lists, because TensorFlow would name operations after a dict's keys.
 

@@ -79,5 +79,9 @@ def parse(
 
 def to_floats(texts: pa.Array) -> np.ndarray:
     """Plain numerals as float64, with NaN for a null or an empty text."""
-    filled = pc.if_else(pc.equal(texts, ""), None, texts)
-    return np.array(pc.cast(filled, pa.float64()), np.float64)
+    return np.array(pc.cast(empty_as_null(texts), pa.float64()), np.float64)
+
+
+def empty_as_null(texts: pa.Array) -> pa.Array:
+    has_empty = pc.min(pc.binary_length(texts)).as_py() == 0
+    return pc.if_else(pc.equal(texts, ""), None, texts) if has_empty else texts

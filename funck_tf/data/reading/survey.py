@@ -67,17 +67,20 @@ class _Evidence:
         self.has_comma = False
         self.decimal_error: FunckError | None = None
 
-    def see(self, cells: pd.Series) -> None:
-        self.is_blank = self.is_blank and as_text(cells).isna().all()
-        if len(cells) > _GLANCE:
-            self._fitting(cells.iloc[:_GLANCE])  # rules most notations out cheaply
-        if self.notations and has_codes(cells):
+    def see(self, column: pd.Series) -> None:
+        self.is_blank = self.is_blank and as_text(column).isna().all()
+        if len(column) > _GLANCE:
+            self._fitting(column.iloc[:_GLANCE])  # rules most notations out cheaply
+        if not self.notations:
+            return
+        rows, cells = _without_repeats(column)
+        if has_codes(cells):
             self.notations = []
         readings = self._fitting(cells)
         if not readings:
             return
         first, *others = readings.values()
-        self.values += int((~np.isnan(first.values)).sum())
+        self.values += int((~np.isnan(first.values))[rows].sum())
         self.has_words |= bool(first.bad.any())
         if next(iter(readings)) in DECIMAL_MARKS:
             self.units.see(cells, first.values)
@@ -90,7 +93,8 @@ class _Evidence:
             self.is_in_doubt = True
             if tuple(readings) == DECIMAL_MARKS:
                 self.has_comma |= has_match(cells, ",")
-                self.decimal_error = self.decimal_error or decimal_in_doubt(cells, first, *others)
+                both = (Parsed(own.values[rows], own.bad[rows]) for own in readings.values())
+                self.decimal_error = self.decimal_error or decimal_in_doubt(column, *both)
 
     def _fitting(self, cells: pd.Series) -> dict[str, Parsed]:
         readings: dict[str, Parsed] = {}
@@ -107,6 +111,16 @@ class _Evidence:
                 readings[notation] = reading
         self.notations = list(readings)
         return readings
+
+
+def _without_repeats(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """`rows`, and the first cell with each text, such that `cells.iloc[rows]` is the column."""
+    places = np.arange(len(column))
+    if not isinstance(column.dtype, pd.StringDtype):  # as objects, 1 and True would be one
+        return places, column
+    rows, texts = pd.factorize(column, use_na_sentinel=False)
+    np.minimum.at(firsts := np.full(len(texts), len(rows)), rows, places)
+    return rows, column.iloc[firsts]
 
 
 def _has_marks(cells: pd.Series) -> bool:

@@ -19,7 +19,7 @@ from funck_tf.errors import FunckError
 from funck_tf.layers.distributions import tfd
 from funck_tf.layers.folded import fold_of
 from funck_tf.layers.noise import Noise
-from funck_tf.models.base import Encoding, InvariantModel, Reader
+from funck_tf.models.base import InvariantModel, Reader
 from funck_tf.models.codebook.comparisons import Comparisons
 from funck_tf.models.codebook.description import described
 from funck_tf.models.codebook.encoder import CodeEncoder
@@ -28,6 +28,7 @@ from funck_tf.models.codebook.notices import notify_of_doubts
 from funck_tf.models.codebook.problem import Solved, require_rows_for_codes, solve_codes
 from funck_tf.models.codebook.typical import TypicalRows, people_by_code
 from funck_tf.models.decoding import decoded_frame, like_the_input, served_cells
+from funck_tf.models.encoding import Encoding
 from funck_tf.models.fit import streams
 from funck_tf.models.memory import Trace
 from funck_tf.models.objective import Terms
@@ -79,6 +80,8 @@ class Codebook(InvariantModel):
         # The step after which the prices were solved for. Later steps make them stale.
         start = keras.initializers.Constant(-1)
         self.solved_at = self.add_weight((), start, "int64", trainable=False, name="solved_at")
+        # The `latent_space` for which `_encoding` was made.
+        self._encoding_space = ""
 
     # Training the heads.
 
@@ -206,8 +209,15 @@ class Codebook(InvariantModel):
 
     def encoding(self) -> Encoding:
         self._require_codes()
-        centres, added = self.encoder.gathered()
-        return Encoding(lambda x, codes, s: self.release.posterior(centres(x, codes), None), added)
+        if (space := self.latent_space()) != self._encoding_space:
+            centres, added = self.encoder.gathered()
+
+            def posterior(x: tf.Tensor, codes: tf.Tensor, s: Any) -> tfd.Distribution:
+                return self.release.posterior(centres(x, codes), None)
+
+            self._encoding = Encoding(self.preprocessing, posterior, added)
+            self._encoding_space = space
+        return self._encoding
 
     def _require_codes(self) -> None:
         with tf.init_scope():

@@ -1,0 +1,36 @@
+"""Tables are encoded by a quicker way than Keras's call, which must give the same z."""
+
+import numpy as np
+import pytest
+
+import funck_tf as funck
+from funck_tf.layers.preprocessing import Preprocessing
+
+
+def called(model, frame):
+    (raw,) = Preprocessing(model.schema).read_features(
+        model.schema.table(frame), with_sensitive=True
+    )
+    return model.posterior_of_columns(raw).mean().numpy()
+
+
+@pytest.mark.parametrize("traced_rows", [1, 10**9])
+@pytest.mark.parametrize("method", ["Codebook", "VFAE"])
+def test_a_table_gets_the_z_of_the_weights_as_they_are_now(
+    method, traced_rows, synthetic, codebook, monkeypatch
+):
+    monkeypatch.setattr("funck_tf.models.encoding.TRACED_ROWS", traced_rows)
+    monkeypatch.setattr("funck_tf.models.encoding._ROWS_A_CALL", 300)
+    *_, test, schema = synthetic
+    model = getattr(funck, method)(schema)
+    if method == "Codebook":
+        model.set_weights(codebook.get_weights())
+    before = model.encode(test, mean=True)
+    np.testing.assert_allclose(before, called(model, test), atol=1e-5)
+
+    first = model.encoder.trainable_variables[0]
+    first.assign(-first.numpy())
+
+    after = model.encode(test, mean=True)
+    assert (after != before).any(axis=1).mean() > 0.1
+    np.testing.assert_allclose(after, called(model, test), atol=1e-5)
