@@ -4,6 +4,7 @@
 stack, so neither is written twice. Members share their batches and noise, and nothing else.
 """
 
+import math
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -58,8 +59,10 @@ class StackProgram:
         stateless = type("Stateless", (_Stateless, type(optimizer)), {})
         self._optimizer: Any = stateless.from_config(optimizer.get_config())  # type: ignore[attr-defined]
         # It finds a weight's slots by a real variable, so it updates zeros, which gives the moves.
-        self._zeros = [keras.Variable(tf.zeros(v.shape)) for v in template.trainable_variables]
-        self._optimizer.build(self._zeros)
+        # One vector for all the weights leaves far less to trace and to compile.
+        self._sizes = [math.prod(variable.shape) for variable in template.trainable_variables]
+        self._zeros = keras.Variable(tf.zeros(sum(self._sizes)))
+        self._optimizer.build([self._zeros])
         tracing = threading.Lock()
         self.train = compiled(self._train, tracing)
         self.evaluate = compiled(self._evaluate, tracing)
@@ -99,14 +102,14 @@ class StackProgram:
     def _updated(self, own: State, gradients: list[tf.Tensor], rate: tf.Tensor) -> State:
         optimizer, weights = self._optimizer, own.weights
         with keras.StatelessScope(list(zip(optimizer.variables, own.slots, strict=True))) as scope:
-            for gradient, zeros in zip(gradients, self._zeros, strict=True):
-                optimizer.update_step(gradient, zeros, rate)
+            joined = tf.concat([tf.reshape(gradient, [-1]) for gradient in gradients], 0)
+            optimizer.update_step(joined, self._zeros, rate)
             optimizer.iterations.assign_add(1)
         if optimizer.weight_decay:
             weights = [weight * (1 - optimizer.weight_decay * rate) for weight in weights]
-        moves = map(scope.get_current_value, self._zeros)
+        moves = tf.split(scope.get_current_value(self._zeros), self._sizes)
         return State(
-            [weight + move for weight, move in zip(weights, moves, strict=True)],
+            [weight + tf.reshape(move, weight.shape) for weight, move in zip(weights, moves, strict=True)],
             [scope.get_current_value(slot) for slot in optimizer.variables],
         )
 
