@@ -7,7 +7,7 @@ import pandas as pd
 import funck_tf as funck
 from benchmarks.common import print_table
 from benchmarks.funck_paper import experiments
-from funck_tf.options import MAX_EPOCHS
+from funck_tf.training.schedule import EPOCHS_TO_STOP
 from funck_tf.training.sweeps.plots import plot
 
 FIGURES = ["accuracy", "gap", "leakage", "fidelity"]
@@ -35,9 +35,10 @@ def collect(runs: Path, folds: int, name: str, kinds: list[str]) -> tuple[pd.Dat
     for kind in kinds:
         figure = plot(kind, table.reset_index(), baselines)
         figure.savefig(runs / f"{name}-{kind}.png", dpi=80)
+    stopped = table["epochs"] - table["best_epoch"] >= EPOCHS_TO_STOP
     print(
         f"{name}: {len(table)} models, {table['diverged'].sum()} diverged, "
-        f"{(table['epochs'] < MAX_EPOCHS).mean():.0%} stopped early"
+        f"{stopped.mean():.0%} stopped early"
     )
     return table, baselines
 

@@ -48,6 +48,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def some_rows(count: int, rows: int) -> str:
+    """The subject of a notice, with its verb."""
+    return f"{count:,} of {counted(rows, 'row')} {'has' if count == 1 else 'have'}"
+
+
 def located(cells: pd.Series, row: int) -> str:
     """The cell at this position, and where it is. A file's rows are indexed by line or row."""
     place = cells.index.name if cells.index.name in ("line", "row") else "index"

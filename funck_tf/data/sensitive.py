@@ -7,7 +7,7 @@ import numpy as np
 
 from funck_tf.data.amount import bins_of
 from funck_tf.data.matching import UNKNOWN, match, notify_if_mostly_unseen
-from funck_tf.data.messages import notify
+from funck_tf.data.messages import notify, some_rows
 from funck_tf.data.parsing.distinct import distinct_rows
 from funck_tf.data.parsing.numbers import to_numbers
 from funck_tf.data.table import Table
@@ -111,8 +111,8 @@ class Sensitive:
     def notify_of_unknown_groups(self, unknown: int, rows: int) -> None:
         if unknown:
             notify(
-                f"{unknown:,} of {rows:,} rows have an empty or unknown value of "
-                f"{', '.join(self.names)}. They are kept, with s as an even mix "
+                f"{some_rows(unknown, rows)} an empty or unknown value of "
+                f"{', '.join(self.names)}. Such rows are kept, with s as an even mix "
                 "of the groups, and count in no comparison between groups."
             )
 

@@ -129,13 +129,17 @@ class Preprocessing(keras.layers.Layer):
         """`compact`, for a whole table."""
         # Counts and 0/1 cells keep their zeros, so a sparse table can stay sparse until its batch.
         keep_sparse = not self.layout.normal and any(map(sparse.issparse, table.columns.values()))
-        numbers = []
-        for chunk in _chunks(table, self.layout.number_width):
-            raw = {column.name: column.read(chunk) for column in self.layout.numeric}
-            own = self._numbers(raw, len(chunk)).numpy()
-            numbers.append(sparse.csr_array(own) if keep_sparse else own)
+        numbers = [
+            sparse.csr_array(own) if keep_sparse else own for own in self.read_numbers(table)
+        ]
         stacked = sparse.vstack(numbers, format="csr") if keep_sparse else np.concatenate(numbers)
         return stacked, self._read_codes(table)
+
+    def read_numbers(self, table: Table) -> Iterator[np.ndarray]:
+        """The standardised numbers of a table, a bounded number of cells at a time."""
+        for chunk in _chunks(table, self.layout.number_width):
+            raw = {column.name: column.read(chunk) for column in self.layout.numeric}
+            yield self._numbers(raw, len(chunk)).numpy()
 
     def _read_codes(self, table: Table) -> np.ndarray:
         if not (columns := self.layout.categorical):

@@ -67,8 +67,7 @@ def standardised(schema: Schema, table: Table) -> Iterator[tuple[Numeric, np.nda
     from funck_tf.layers.preprocessing import Preprocessing
 
     layer = Preprocessing(schema)
-    for raw in layer.read_features(table):
-        numbers = layer.compact(raw)[0].numpy()
+    for numbers in layer.read_numbers(table):
         for column in layer.layout.numeric:
             yield column, numbers[:, layer.layout.slices[column.name]]
 

@@ -3,7 +3,7 @@
 import abc
 import json
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, final
@@ -17,7 +17,7 @@ from funck_tf.layers.noise import Noise
 from funck_tf.models import InvariantModel
 from funck_tf.models.fit.epochs import Callbacks, Logs, evaluate_in_runs, fit_in_runs
 from funck_tf.models.memory import Trace
-from funck_tf.training.stack_program import StackProgram, can_stack
+from funck_tf.training.stack_program import StackProgram, State, can_stack
 
 _programs_lock = threading.Lock()
 
@@ -131,21 +131,30 @@ class FusedStack(Stack):
         listed = Callbacks(
             callbacks, validate, model=host, verbose=verbose, epochs=epochs, steps=plan.steps
         )
+        if validation:
+            self._compile(*(next(own.runs(0))[0] for own in (plan, validation)))
+        return fit_in_runs(host, self, plan, epochs=epochs, callbacks=listed)
+
+    def _compile(self, training: Batch, validation: Batch) -> None:
+        """By runs of no steps. While XLA compiles the first, Python is free to trace the second."""
         with ThreadPoolExecutor(1) as pool:
-            if validation:  # a run of no steps compiles it, while training compiles too
-                pool.submit(self._losses, next(validation.runs(0))[0], 0, 0)
-            return fit_in_runs(host, self, plan, epochs=epochs, callbacks=listed)
+            compiling = pool.submit(self._training(training, 0))
+            self._losses(validation, 0, 0)
+            compiling.result()
 
     def train_run(self, run: Batch, count: int) -> Logs:
+        self._state = self._training(run, count)()
+        self.steps_taken += count
+        return {}
+
+    def _training(self, run: Batch, count: int) -> Callable[[], State]:
         weights = {
             name: own * np.float32(self.shares.get(name, 1))
             for name, own in self._term_weights().items()
         }
         rates = self._rates[self._slots].astype(np.float32)
         noise = Noise(self.models[0].noise_key(training=True), self.steps_taken)
-        self._state = self._program.train(self._state, weights, rates, run, count, noise)
-        self.steps_taken += count
-        return {}
+        return self._program.train.traced(self._state, weights, rates, run, count, noise)
 
     def test_run(self, run: Batch, count: int, steps_before: int) -> Logs:
         if not steps_before:

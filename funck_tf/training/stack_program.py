@@ -15,7 +15,7 @@ import tensorflow as tf
 from funck_tf.data.batches import Batch
 from funck_tf.layers.noise import Noise
 from funck_tf.models import InvariantModel
-from funck_tf.models.fit.xla import compiled
+from funck_tf.models.fit.xla import Compiled
 
 # These keep all their state in `update_step`, and never look at a weight's value.
 _STACKABLE = ("SGD", "Adam", "AdamW", "Adamax", "Adadelta", "Adagrad", "RMSprop", "Lion")
@@ -64,8 +64,8 @@ class StackProgram:
         self._zeros = keras.Variable(tf.zeros(sum(self._sizes)))
         self._optimizer.build([self._zeros])
         tracing = threading.Lock()
-        self.train = compiled(self._train, tracing)
-        self.evaluate = compiled(self._evaluate, tracing)
+        self.train = Compiled(self._train, tracing)
+        self.evaluate = Compiled(self._evaluate, tracing)
 
     def first_state(self, models: Sequence[InvariantModel]) -> State:
         by_variable = zip(*(model.trainable_variables for model in models), strict=True)
@@ -109,7 +109,10 @@ class StackProgram:
             weights = [weight * (1 - optimizer.weight_decay * rate) for weight in weights]
         moves = tf.split(scope.get_current_value(self._zeros), self._sizes)
         return State(
-            [weight + tf.reshape(move, weight.shape) for weight, move in zip(weights, moves, strict=True)],
+            [
+                weight + tf.reshape(move, weight.shape)
+                for weight, move in zip(weights, moves, strict=True)
+            ],
             [scope.get_current_value(slot) for slot in optimizer.variables],
         )
 

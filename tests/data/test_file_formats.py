@@ -258,3 +258,10 @@ def test_a_lazy_frame(table, tmp_path):
     lazy = pl.scan_csv(tmp_path / "t.csv").filter(pl.col("age") > 20)
     assert Schema.infer(lazy, sensitive="sex") == Schema.infer(table[1:], sensitive="sex")
     assert sum(map(len, split(lazy))) == 11
+
+
+@pytest.mark.parametrize("first", [r'{"a": "cut\ud83d"}', r'{"cut\ud83d": 1}'])
+def test_half_a_character_in_json_is_named(first, tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text(first + '\n{"a": "whole"}\n')
+    with pytest.raises(FunckError, match=r"half of a character.*'cut\\ud83d'"):
+        read_table(path)

@@ -1,3 +1,5 @@
+import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +12,11 @@ import pytest
 import funck_tf as funck
 from funck_tf.cli.sweep import _write
 from funck_tf.outputs import NoRoomError
+from funck_tf.training.stack import shape_of
 from funck_tf.training.sweeps import folder as folders
 from funck_tf.training.sweeps import job
 from funck_tf.training.sweeps.job import Workload
+from funck_tf.training.sweeps.members import expand, outlines_of
 from funck_tf.training.sweeps.plots import kinds_for
 from funck_tf.training.sweeps.scoring import Scorer
 
@@ -113,6 +117,29 @@ def test_an_interrupted_sweep_resumes_without_redoing_a_stack(run, swept, tmp_pa
     monkeypatch.setattr(Workload, "run", spy)
     pd.testing.assert_frame_equal(run(tmp_path).table, swept[0].table, rtol=1e-4)
     assert sorted(trained) == [1, 3, 4, 5]
+
+
+def test_a_first_releases_label_budgets_arent_mixed_in_silently(run, swept, tmp_path, monkeypatch):
+    shutil.copytree(swept[1], tmp_path, dirs_exist_ok=True)
+    shutil.rmtree(tmp_path / "stacks" / "1")
+    manifest = json.loads((file := tmp_path / "sweep.json").read_text())
+    file.write_text(json.dumps(manifest | {"format_version": 1}))
+    monkeypatch.setattr(Workload, "run", lambda *_: [])
+    with pytest.warns(funck.FunckWarning, match=r"trained the members \[1, 3\] with all"):
+        run(tmp_path)
+
+
+def test_members_are_outlined_as_their_own_models_would_be(synthetic):
+    grid = [
+        {"method": ["funck", "vfae"], "alpha": [1, 2], "beta": [0, 1, 5]},
+        {"method": ["vfae"], "beta": [None]},
+    ]
+    members, schema = expand("cpfsi", grid, {"learning_rate": 1, "latent_dim": 2}), synthetic[3]
+    outlines = outlines_of(members, schema, keras.optimizers.Adam())
+    for member, outline in zip(members, outlines, strict=True):
+        model = member.build(schema)
+        assert json.dumps(outline.described) == json.dumps(model.describe())
+        assert outline.kin == (shape_of(model), 0)
 
 
 def test_a_running_sweep_keeps_others_out_until_it_is_killed(run, tmp_path):

@@ -13,7 +13,7 @@ from funck_tf.data.infer.quantiles import AMOUNT_KINDS, FEW_LEVELS, holds_number
 from funck_tf.data.infer.roles import Roles
 from funck_tf.data.infer.vocabulary import count_categories, in_order, note_doubtful_values
 from funck_tf.data.matching import UNKNOWN
-from funck_tf.data.messages import option, quoted
+from funck_tf.data.messages import option, quoted, some_rows
 from funck_tf.data.parsing.distinct import distinct, distinct_rows
 from funck_tf.data.sensitive import Sensitive, SensitiveAmount, SensitiveColumn
 from funck_tf.data.table import Table
@@ -54,7 +54,7 @@ def infer_sensitive(table: Table, roles: Roles, weights: np.ndarray, notes: Note
             "Merge rare values, or hide fewer columns."
         )
     if missing:
-        notes.warn(f"{missing:,} of {len(table):,} rows are missing {names}, so are in no group.")
+        notes.warn(f"{some_rows(missing, len(table))} no {names}, and so no group.")
     return sensitive
 
 

@@ -18,7 +18,7 @@ from funck_tf.data.infer.vocabulary import (
     note_doubtful_values,
 )
 from funck_tf.data.matching import UNKNOWN, match
-from funck_tf.data.messages import listed, option, quoted
+from funck_tf.data.messages import listed, option, quoted, some_rows
 from funck_tf.data.parsing.distinct import distinct
 from funck_tf.data.several import Several
 from funck_tf.data.spelling import loose_key, to_text
@@ -53,9 +53,7 @@ def infer_target(
         cells, own = table.series(name), positive if name in owners else None
         parts.append(_amount(cells, weights) if is_amount[name] else _classes(cells, own, notes))
         if unlabelled := int((parts[-1].codes(table) == UNKNOWN).sum()):
-            notes.add(
-                f"{unlabelled:,} of {len(cells):,} rows have no {name!r}: they are unlabelled."
-            )
+            notes.add(f"{some_rows(unlabelled, len(cells))} no {name!r}. Such rows are unlabelled.")
     return Several(tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
 
 

@@ -65,9 +65,13 @@ def too_deep(path: Path, place: str) -> FunckError:
 
 
 @contextmanager
-def within_memory(path: Path) -> Iterator[None]:
-    """A file within the limits can still be too much for a small machine."""
+def explained_failures(path: Path) -> Iterator[None]:
     try:
         yield
-    except MemoryError:
+    except UnicodeEncodeError as error:  # JSON can spell what no text can hold
+        raise FunckError(
+            f"{path} holds half of a character, as where a text was cut inside an emoji: "
+            f"{error.object[max(error.start - 30, 0) : error.end]!r}. Correct that text."
+        ) from None
+    except MemoryError:  # a file within the limits can still be too much for a small machine
         raise FunckError(f"{path} doesn't fit in memory. Use fewer rows or columns.") from None

@@ -12,7 +12,7 @@ from funck_tf.data.reading.delimited import open_delimited
 from funck_tf.data.reading.excel import open_excel
 from funck_tf.data.reading.formats import detect_format
 from funck_tf.data.reading.json_files import open_json, open_json_array
-from funck_tf.data.reading.limits import Gauge, within_memory
+from funck_tf.data.reading.limits import Gauge, explained_failures
 from funck_tf.data.reading.missing import Missing
 from funck_tf.data.reading.npy import open_npy
 from funck_tf.data.reading.options import ReadOptions, checked
@@ -38,7 +38,7 @@ def read_table(path: StrPath, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     `ReadOptions` lists the options; an ordinary file needs none.
     """
     options, path = checked(options), Path(path).expanduser()
-    with within_memory(path):
+    with explained_failures(path):
         source, missing = _open(Gauge(path, is_whole=True), options), Missing(options)
         blocks = list(_blocks(path, source, missing))
         frame = _typed(pd.concat(blocks), survey(blocks, source, options, missing), source, missing)
@@ -57,12 +57,12 @@ def read_chunks(
     """
     rows = whole_number("rows", rows)
     options, file = checked(options), Path(path).expanduser()
-    with within_memory(file):
+    with explained_failures(file):
         source, missing = _open(Gauge(file, is_whole=False), options), Missing(options)
         converters = survey(one_ahead(_blocks(file, source, missing)), source, options, missing)
 
     def chunks() -> Iterator[pd.DataFrame]:
-        with within_memory(file):
+        with explained_failures(file):
             for chunk in _regrouped(_blocks(file, source, missing), rows):
                 yield _typed(chunk, converters, source, missing)
 

@@ -57,9 +57,8 @@ def all_findings(report: Contents) -> dict[str, Finding]:
         found |= telling.findings()
     tone, title = grading.USEFULNESS_VERDICTS["no_target"]
     title = "Usefulness was measured only for the tasks below" if report.transfer else title
-    found.setdefault(
-        "usefulness", Finding(tone, title, f"There is no target to predict. {figures.fidelity}")
-    )
+    cause = "There is no target, or too few of these rows have its label."
+    found.setdefault("usefulness", Finding(tone, title, f"{cause} {figures.fidelity}"))
     optional = {"segments": burden.segments(figures), "columns": handover.columns(figures)}
     found |= {topic: finding for topic, finding in optional.items() if finding}
     found |= {f"transfer_{k + 1}": handover.transfer(own) for k, own in enumerate(report.transfer)}

@@ -1,6 +1,7 @@
 """What the heads say of the training rows, as they would of rows that they never saw."""
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import nnls
 
 from funck_tf.data.batches import Batch, dense_parts
@@ -10,8 +11,8 @@ from funck_tf.layers.folded import fold_of
 from funck_tf.layers.preprocessing import Preprocessing
 from funck_tf.models.codebook.encoder import CodeEncoder
 
-# This many equal rows are read as new rows would be, all alike. Their folds would split them.
-_BLOCK_ROWS = 10
+# Equal rows of this many people are read as new rows would be. Their folds would split them.
+_BLOCK_PEOPLE = 10
 # Unlabelled rows must differ from labelled ones by this many standard errors to move the classes.
 _CLEAR_SHIFT = 3
 _LEAST_SHARE = 0.01
@@ -24,9 +25,8 @@ def unseen_chances(
 
     The third array is a mask of its true cells.
     """
-    hashes = row_hashes(rows.numbers, rows.codes)
-    blocks, sizes = np.unique(hashes, return_inverse=True, return_counts=True)[1:]
-    folds = np.where(sizes[blocks] < _BLOCK_ROWS, fold_of(rows.position), UNKNOWN)
+    alike = pd.Series(rows.position).groupby(row_hashes(rows.numbers, rows.codes), sort=False)
+    folds = np.where(alike.transform("nunique") < _BLOCK_PEOPLE, fold_of(rows.position), UNKNOWN)
     by_class, by_cell = (np.where(c == UNKNOWN, c, folds) for c in (rows.label, rows.group))
     comparisons, classes, cells, observed = encoder.comparisons, [], [], []
     true_cells = comparisons.head.cells(rows.label, rows.group)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from funck_tf.data.batches import Batch, BatchPlan, batch_size_for
+from funck_tf.data.copied_rows import originals_of
 from funck_tf.data.matching import UNKNOWN
 from funck_tf.data.messages import notify
 from funck_tf.data.sensitive import Strata
@@ -26,7 +27,7 @@ class Feeder:
         target: the one that the method predicts, if it does.
         compared_in: where its penalties compare the groups, if they do.
         keeps_rows: whether it needs all rows at once, so that a stream is read into memory. It
-            then also suits the size of its batches to them.
+            then also suits the size of its batches to them, and takes copied rows for one person.
     """
 
     preprocessing: Preprocessing
@@ -54,7 +55,21 @@ class Feeder:
         rows = Batch(*layer.read_compact(table), groups, labels, weights, ones, ones, positions)
         by_part = target.unpacked(labels) if target else [labels]
         rows = rows._replace(fully_labelled=bool(np.not_equal(by_part, UNKNOWN).all()))
+        rows = self.with_copies_as_one(rows)
         return rows if self.takes_unlabelled_rows else _labelled_only(rows, self.method)
+
+    def with_copies_as_one(self, rows: Batch) -> Batch:
+        """In different folds, copies would reward a Codebook's heads for memorising them."""
+        is_sought = self.keeps_rows and not self.preprocessing.schema.group_by
+        if not is_sought or (originals := originals_of(rows)) is None:
+            return rows
+        copies = int((originals != np.arange(len(originals))).sum())
+        notify(
+            f"{copies:,} of {len(originals):,} rows are copies of others. Copies flatter every "
+            "figure if they land in both training and test rows, and make intervals too narrow. "
+            "Remove them before the split. To make a row count more, give it a weight."
+        )
+        return rows._replace(position=originals)
 
     def training_plan(self, rows: Batch, batch_size: int | None, shuffle: bool = True) -> BatchPlan:
         if batch_size is None and self.keeps_rows:

@@ -116,7 +116,7 @@ def all_rows(feeder: Feeder, data: Any, y: Any, sample_weight: Any) -> Batch:
     rows = Batch._make([*map(np.concatenate, zip(*batches, strict=True)), False])
     unknown, count = int((rows.group == UNKNOWN).sum()), len(rows.group)
     feeder.preprocessing.schema.sensitive.notify_of_unknown_groups(unknown, count)
-    return rows._replace(position=np.arange(count, dtype=np.int32))
+    return feeder.with_copies_as_one(rows._replace(position=np.arange(count, dtype=np.int32)))
 
 
 def _stream_table(schema: Schema, stream: tf.data.Dataset) -> Table:

@@ -23,7 +23,7 @@ from funck_tf.models.fit.epochs import (
     forgetting_resumption,
 )
 from funck_tf.models.fit.feeds import Feeder
-from funck_tf.models.fit.xla import compiled
+from funck_tf.models.fit.xla import Compiled
 from funck_tf.models.memory import Trace
 
 Source: TypeAlias = BatchPlan | tf.data.Dataset
@@ -64,7 +64,7 @@ class CompiledSteps:
             tf.while_loop(lambda index: index < count, one_step, [0])
             return tf.stack(list(model.get_metrics_result().values()))
 
-        return compiled(run_steps)
+        return Compiled(run_steps)
 
 
 class Trainer:

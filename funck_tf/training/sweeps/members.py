@@ -4,12 +4,13 @@ import hashlib
 import json
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
 from funck_tf.data.schema import Schema
+from funck_tf.methods import WEIGHT_RANGES, checked_weights
 from funck_tf.models import InvariantModel, method_class
 from funck_tf.models.variational import BODIES
 from funck_tf.options import weight, whole_number
@@ -54,11 +55,19 @@ class Member:
             text, object_hook=lambda d: {k: d[k] for k in d if k not in UNSTABLE_KEYS}
         )
 
-    def describe(self, model: InvariantModel) -> dict[str, Any]:
-        """Every setting, defaults included, as plain JSON."""
+    def term_weights(self) -> dict[str, float]:
+        """The given alpha and beta, checked. They shape one of our models only by being 0."""
+        if self.method.__name__ not in WEIGHT_RANGES:
+            return {}
+        own = (name for name in ("alpha", "beta") if name in self.method.own_settings)
+        given = {name: self.settings[name] for name in own if self.settings.get(name) is not None}
+        return dict(zip(given, checked_weights(self.method.__name__, **given), strict=True))
+
+    def record(self, described: Mapping[str, Any]) -> dict[str, Any]:
+        """Its row of the table, from its model's `describe`."""
         bodies = {key: self.settings[key]["class_name"] for key in BODIES if key in self.settings}
         training = {"learning_rate": self.learning_rate, "labels_per_class": self.labels_per_class}
-        return {"member": self.number, **model.describe(), **bodies, **training}
+        return {"member": self.number, **described, **bodies, **training}
 
 
 def expand(method: Any, grid: Grid, shared: Mapping[str, Any]) -> list[Member]:
@@ -67,16 +76,36 @@ def expand(method: Any, grid: Grid, shared: Mapping[str, Any]) -> list[Member]:
     return [_member(number, point) for number, point in enumerate(points)]
 
 
+class Outline(NamedTuple):
+    """What a member's model says of itself, and what another must share to join its stack."""
+
+    described: dict[str, Any]
+    kin: Hashable | None
+
+
+def outlines_of(members: Sequence[Member], schema: Schema, optimizer: Any) -> list[Outline]:
+    """Raises for a bad setting. Building is slow, so one model speaks for all of its shape."""
+    known: dict[Hashable, Outline] = {}
+    outlines = []
+    for member in members:
+        weights = member.term_weights()
+        key = member.method, repr(member.settings | {name: w > 0 for name, w in weights.items()})
+        if key not in known:
+            model = member.build(schema)
+            kin = (shape_of(model), model.options.seed) if is_fusable(model, optimizer) else None
+            known[key] = Outline(model.describe(), kin)
+        outlines.append(Outline(known[key].described | weights, known[key].kin))
+    return outlines
+
+
 def deal_into_stacks(
-    members: Sequence[Member], models: Sequence[InvariantModel], optimizer: Any, stack_size: int
+    members: Sequence[Member], outlines: Sequence[Outline], stack_size: int
 ) -> list[list[Member]]:
     """Members that can share a program, its batches and its noise, `stack_size` at a time."""
     alike: dict[Hashable, list[Member]] = {}
-    for member, model in zip(members, models, strict=True):
-        shared = (shape_of(model), model.options.seed, member.labels_per_class)
-        alike.setdefault(shared if is_fusable(model, optimizer) else member.number, []).append(
-            member
-        )
+    for member, (_, kin) in zip(members, outlines, strict=True):
+        shared = (kin, member.labels_per_class) if kin else member.number
+        alike.setdefault(shared, []).append(member)
     return [
         group[start : start + stack_size]
         for group in alike.values()

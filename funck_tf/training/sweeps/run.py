@@ -29,7 +29,7 @@ from funck_tf.training.sweeps.cluster import task_resources
 from funck_tf.training.sweeps.folder import SweepFolder
 from funck_tf.training.sweeps.grid import Grid
 from funck_tf.training.sweeps.job import Workload
-from funck_tf.training.sweeps.members import deal_into_stacks, expand
+from funck_tf.training.sweeps.members import Member, deal_into_stacks, expand, outlines_of
 from funck_tf.training.sweeps.result import SweepResult
 from funck_tf.training.sweeps.scoring import Scorer
 
@@ -85,8 +85,8 @@ def sweep(
     # As text, so that 0.001 doesn't come back from float32 with more digits.
     own_rate = float(str(optimizer.learning_rate.numpy()))
     members = expand(method, grid, {"learning_rate": own_rate} | settings)
-    models = [member.build(schema) for member in members]
-    stacks = deal_into_stacks(members, models, optimizer, whole_number("stack_size", stack_size))
+    outlines = outlines_of(members, schema, optimizer)
+    stacks = deal_into_stacks(members, outlines, whole_number("stack_size", stack_size))
     workers = None if workers is None else whole_number("workers", workers)
     if validation_data is None:
         raise FunckError("A sweep follows each member's validation loss. Pass validation_data.")
@@ -116,8 +116,7 @@ def sweep(
     }
     if not is_usual:
         described["optimizer"] = optimizer.get_config() | {"name": type(optimizer).__name__}
-    records = [member.describe(model) for member, model in zip(members, models, strict=True)]
-    del models
+    records = [m.record(own.described) for m, own in zip(members, outlines, strict=True)]
 
     folder = SweepFolder(Path(tempfile.mkdtemp(prefix="funck-sweep-") if out is None else out))
     if out is None:
@@ -127,6 +126,8 @@ def sweep(
     if folder.holds(fingerprint) and len(folder.done()) == len(members):
         return SweepResult(folder)
     with folder.locked():
+        if folder.holds(fingerprint):
+            _tell_of_old_budgets(folder, members)
         folder.start_or_resume(
             fingerprint, lambda: described | {"baselines": workload.scorer.baselines()}
         )
@@ -153,6 +154,15 @@ def sweep(
         result = SweepResult(folder)
     _tell_of_failures(result)
     return result
+
+
+def _tell_of_old_budgets(folder: SweepFolder, members: Sequence[Member]) -> None:
+    old = [number for number in sorted(folder.done()) if members[number].labels_per_class]
+    if old and folder.manifest()["format_version"] == 1:
+        notify(
+            f"An earlier release trained the members {old} with all of their labels_per_class. The "
+            "others will keep a quarter for validation. To compare them, sweep into a new folder."
+        )
 
 
 def _tell_of_failures(result: SweepResult) -> None:

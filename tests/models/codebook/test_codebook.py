@@ -219,3 +219,15 @@ def test_a_few_hundred_rows_are_learnt_from_and_confirm_no_tight_limit(synthetic
     result = fit_codebook(funck.Codebook(schema), train[:300])
     approved = result.model.predict_proba(test).argmax(axis=1)
     assert (approved == (test.approved == "yes")).mean() > 0.72 and result.outcome == "unconfirmed"
+
+
+def test_copied_rows_share_a_fold_so_the_heads_cant_gain_by_memorising(synthetic):
+    train, *_, schema = synthetic
+    feeder, once = funck.Codebook(schema).feeder, train.head(300)
+    with pytest.warns(funck.FunckWarning, match="600 of 900 rows are copies"):
+        rows = feeder.rows(pd.concat([once] * 3))
+    assert rows.position.tolist() == list(range(300)) * 3
+
+    # In a census, people with equal features differ in their groups.
+    others = pd.concat([once] * 3).assign(sex=train["sex"].to_numpy()[:900])
+    assert feeder.rows(others).position.tolist() == list(range(900))
