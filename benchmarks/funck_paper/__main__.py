@@ -14,9 +14,8 @@ def main() -> None:
     parser.add_argument("experiment", choices=[*experiments.GRIDS, "forest"])
     parser.add_argument("--folds", type=int, help="only the first N folds")
     parser.add_argument("--data", action="append", help="only this data set; may be repeated")
-    parser.add_argument("--capped", action="store_true", help="about 4,000 steps a model")
     arguments = parser.parse_args()
-    runs = RUNS / ("funck_paper_capped" if arguments.capped else "funck_paper")
+    runs = RUNS / "funck_paper"
     # Forests probe members of the main grid's first fold.
     is_forest = arguments.experiment == "forest"
     experiment, folds = ("grid", 1) if is_forest else (arguments.experiment, arguments.folds)
@@ -24,7 +23,7 @@ def main() -> None:
     names = arguments.data or experiments.DATA_SETS[experiment]
     for seed in range(folds):
         for name in names:
-            experiments.run(experiment, name, seed, runs, capped=arguments.capped)
+            experiments.run(experiment, name, seed, runs)
     print(hardware())
     getattr(summaries, arguments.experiment)(runs / experiment, names, folds)
 

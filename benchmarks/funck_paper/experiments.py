@@ -9,7 +9,6 @@ import pandas as pd
 
 import funck_tf as funck
 from funck_tf.methods import paper_grid
-from funck_tf.options import MAX_EPOCHS
 
 DATA_SETS = {
     "grid": ["adult", "dutch", "credit", "compas"],
@@ -17,8 +16,6 @@ DATA_SETS = {
     "latent": ["adult", "credit"],
 }
 FOLDS = {"grid": 5, "labels": 1, "latent": 2}
-# The paper allows 200 epochs. These caps give each model about 4,000 steps, and the grid an hour.
-CAPS = {"adult": 30, "dutch": 30, "credit": 50, "compas": 200}
 LABEL_COUNTS = [4, 16, 64, 256]
 FEW_LABEL_BETAS = [4, 16, 64, 256]
 
@@ -52,7 +49,7 @@ def split(name: str, seed: int) -> tuple[funck.Schema, list[pd.DataFrame], str]:
     return schema, parts, fidelity_column
 
 
-def run(experiment: str, name: str, seed: int, runs: Path, *, capped: bool) -> None:
+def run(experiment: str, name: str, seed: int, runs: Path) -> None:
     """Train one experiment on one fold of one data set, or finish doing so."""
     schema, (train, validation, test), fidelity_column = split(name, seed)
     funck.sweep(
@@ -62,7 +59,6 @@ def run(experiment: str, name: str, seed: int, runs: Path, *, capped: bool) -> N
         validation_data=validation,
         audit_data=test,
         grid=GRIDS[experiment],
-        epochs=CAPS[name] if capped else MAX_EPOCHS,
         seed=seed,
         fidelity_column=fidelity_column,
         out=runs / experiment / f"{name}-{seed}",
