@@ -15,7 +15,7 @@ from benchmarks.common import hardware, print_table
 from benchmarks.released import Run, funck_command, python
 
 ENCODED_ROWS, TRAINED_ROWS, REPEATS = 5_000_000, (100_000, 1_000_000), 3
-ACS_ROLES = ["--target", "PINCP", "--sensitive", "SEX"]
+LARGE_TABLES = {"acs": ("ACS", "PINCP", "SEX"), "adult": ("Adult", "income", "sex")}
 # These run apart, because a process starts out with its parent's peak memory.
 SAVE = """
 import sys, funck_tf as funck
@@ -86,13 +86,18 @@ def train(folder: Path) -> Iterator[Line]:
 
 
 def large_train(folder: Path) -> Iterator[Line]:
-    """On ACS: a million of Adult's rows would be 22 copies, which the heads keep memorising."""
-    tables = (_written(folder, rows, "csv", "acs") for rows in TRAINED_ROWS)
-    small, large = (
-        funck_command("train", table, *ACS_ROLES, "--out", table.with_suffix(""))
-        for table in tables
-    )
-    yield "`train`, {1:,} rows of ACS, beside {0:,}".format(*TRAINED_ROWS), large, small
+    for data, (title, target, sensitive) in LARGE_TABLES.items():
+        roles = ["--target", target, "--sensitive", sensitive]
+        tables = (_written(folder, rows, "csv", data) for rows in TRAINED_ROWS)
+        small, large = (
+            funck_command("train", table, *roles, "--out", table.with_suffix(""))
+            for table in tables
+        )
+        yield (
+            f"`train`, {TRAINED_ROWS[1]:,} rows of {title}, beside {TRAINED_ROWS[0]:,}",
+            large,
+            small,
+        )
 
 
 def main() -> None:

@@ -78,6 +78,10 @@ def write_cases(root: Path, data: str) -> dict[str, dict[str, Case]]:
     def sizes(*cells: tf.Tensor) -> tf.Tensor:
         return tf.stack([tf.size(own) for own in cells])
 
+    def draw_of_zeros(*cells: tf.Tensor) -> tf.Tensor:
+        zeros = tf.zeros([tf.reduce_max(sizes(*cells)), x.shape[1]])
+        return model.release.fresh(model.encoder.distribution(zeros))
+
     return {
         "CPFSI": {
             "The network alone": bare_case(
@@ -85,6 +89,9 @@ def write_cases(root: Path, data: str) -> dict[str, dict[str, Case]]:
             ),
             "Taking the columns, and no more": bare_case(
                 root / "b", [model.encoder], sizes, columns
+            ),
+            "The columns, the network and the noise": bare_case(
+                root / "e", [model.encoder], draw_of_zeros, columns
             ),
             "`serving_default`": Case(fresh, DEFAULT, columns),
             "`serving_default`, the release": Case(old / "1", DEFAULT, columns),

@@ -1,7 +1,7 @@
 """Lighting out of Yale B, and the domain out of Amazon: python -m benchmarks.handover.embeddings
 
 It needs the `peers` extra. Both have one fixed split. The Codebook has its default settings, and
-the VFAE those of benchmarks.vfae.
+the VFAE those of benchmarks.vfae, but for a beta of 3,000 on Yale B.
 """
 
 import warnings
