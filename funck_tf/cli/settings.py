@@ -56,7 +56,10 @@ def add_arguments(parser: ArgumentParser, *, several: bool) -> None:
         "--epochs", metavar="N", type=int, default=MAX_EPOCHS, help="at most (default %(default)s)"
     )
     group.add_argument(
-        "--batch-size", metavar="N", type=int, help=f"{BATCH_SIZE}, unless a search sets it"
+        "--batch-size",
+        metavar="N",
+        type=int,
+        help=f"{BATCH_SIZE}, or what suits a search or a Codebook of a small table",
     )
     group.add_argument(
         "--seed", metavar="N", type=sources.seed, default=0, help="fixes the split and the training"

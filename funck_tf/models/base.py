@@ -257,7 +257,10 @@ class InvariantModel(keras.Model, metaclass=abc.ABCMeta):
     def posterior_of_rows(self, numbers: Any, codes: np.ndarray, groups: Any) -> tfd.Distribution:
         """p(z | x) for the fields of a `Batch`."""
         groups = groups if self.encoder_sees_sensitive else None
-        moments = self.encoding().of_table(numbers, codes, groups, self.row_width)
+        # A user's own body may run only eagerly.
+        moments = self.encoding().of_table(
+            numbers, codes, groups, row_width=self.row_width, may_trace=not self.has_own_body
+        )
         return self.release.posterior(*moments)
 
     def predict_proba(

@@ -37,10 +37,12 @@ class Encoding:
         posterior = self._posterior(self._layer.matrix(numbers, codes), codes, s)
         return posterior.mean(), posterior.stddev()
 
-    def of_table(self, numbers: Any, codes: np.ndarray, groups: Any, row_width: int) -> Moments:
+    def of_table(
+        self, numbers: Any, codes: np.ndarray, groups: Any, *, row_width: int, may_trace: bool
+    ) -> Moments:
         """`moments`, in bounded memory."""
         others = [codes] if groups is None else [codes, groups]
-        if len(codes) < TRACED_ROWS:
+        if len(codes) < TRACED_ROWS or not may_trace:
             moments, parts = self.moments, dense_parts(numbers, row_width)
         else:
             moments = self._traced([numbers, *others])

@@ -1,5 +1,6 @@
 """Tables are encoded by a quicker way than Keras's call, which must give the same z."""
 
+import keras
 import numpy as np
 import pytest
 
@@ -34,3 +35,17 @@ def test_a_table_gets_the_z_of_the_weights_as_they_are_now(
     after = model.encode(test, mean=True)
     assert (after != before).any(axis=1).mean() > 0.1
     np.testing.assert_allclose(after, called(model, test), atol=1e-5)
+
+
+def test_a_body_that_runs_only_eagerly_encodes_a_long_table(synthetic, monkeypatch):
+    class InNumPy(keras.layers.Layer):
+        def call(self, x):
+            return keras.ops.convert_to_tensor(np.tanh(x.numpy()))
+
+        def compute_output_shape(self, shape):
+            return shape
+
+    monkeypatch.setattr("funck_tf.models.encoding.TRACED_ROWS", 1)
+    *_, test, schema = synthetic
+    model = funck.CPFSI(schema, encoder_body=InNumPy())
+    np.testing.assert_allclose(model.encode(test, mean=True), called(model, test), atol=1e-5)
