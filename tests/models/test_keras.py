@@ -12,7 +12,7 @@ from sklearn import metrics
 from tensorflow.python.framework.config import disable_op_determinism
 
 import funck_tf as funck
-from funck_tf.models.fit.xla import compiled
+from funck_tf.models.fit.xla import Compiled
 
 layers = keras.layers
 FEATURES = ["hours a week", "kind", "größe"]
@@ -319,5 +319,5 @@ def test_tensorboard_is_missed_before_any_training(frame, schema, tmp_path, monk
 def test_many_models_first_traces_are_not_called_retracing(caplog):
     with caplog.at_level(logging.WARNING, "tensorflow"):
         for _ in range(6):
-            assert compiled(lambda x: x + 1)(1) == 2
+            assert Compiled(lambda x: x + 1)(1) == 2
     assert "retracing" not in caplog.text
