@@ -1,7 +1,9 @@
 """Training speed on Adult beside plain Keras: python -m benchmarks.speed"""
 
 import time
+from functools import partial
 
+import numpy as np
 import tensorflow as tf
 
 import funck_tf as funck
@@ -10,7 +12,7 @@ from benchmarks.plain_keras import epoch_seconds, plain_epoch_seconds
 from benchmarks.released import python
 from funck_tf.methods import paper_grid
 
-SHORT, LONG = 1, 31
+SHORT, LONG, ROUNDS = 1, 31, 3
 # A sweep's progress bar first moves when a stack has ended an epoch.
 FIRST_EPOCH = """
 import time, tqdm, funck_tf as funck
@@ -48,20 +50,30 @@ def machine_flop_rate() -> float:
     return 2 * 2048**3 / best
 
 
+def fit_seconds(schema: funck.Schema, parts: list, jit_compile: bool | str) -> float:
+    model = funck.CPFSI(schema)
+    model.compile("adam", jit_compile=jit_compile)
+    return epoch_seconds(model, parts[0])
+
+
 def main() -> None:
     schema, parts = table_split("adult")
-    seconds = {"Plain Keras `fit`, the yardstick": plain_epoch_seconds(schema, parts[0])}
-    for name, jit_compile in (("`fit` with `jit_compile=False`", False), ("`fit`", "auto")):
-        model = funck.CPFSI(schema)
-        model.compile("adam", jit_compile=jit_compile)
-        seconds[name] = epoch_seconds(model, parts[0])
-
-    # The difference between a long and a short sweep leaves out compiling, auditing and saving.
-    _, short, long = (sweep_seconds(schema, parts, n) for n in (SHORT, SHORT, LONG))
-    seconds["`sweep`, 36 members, with validation"] = (long - short) / (LONG - SHORT) / 36
-
-    plain = next(iter(seconds.values()))
-    flops, rate = product_flops(model, len(parts[0])), machine_flop_rate()
+    jobs = [
+        partial(plain_epoch_seconds, schema, parts[0]),
+        *(partial(fit_seconds, schema, parts, jit_compile) for jit_compile in (False, "auto")),
+        *(partial(sweep_seconds, schema, parts, epochs) for epochs in (SHORT, LONG)),
+    ]
+    # The jobs take turns, so that a burst of other load can't decide a ratio.
+    rounds = [[job() for job in jobs] for _ in range(ROUNDS)]
+    plain, uncompiled, compiled, short, long = np.min(rounds, axis=0)
+    seconds = {
+        "Plain Keras `fit`, the yardstick": plain,
+        "`fit` with `jit_compile=False`": uncompiled,
+        "`fit`": compiled,
+        # The difference between a long and a short sweep leaves out compiling, auditing and saving.
+        "`sweep`, 36 members, with validation": (long - short) / (LONG - SHORT) / 36,
+    }
+    flops, rate = product_flops(funck.CPFSI(schema), len(parts[0])), machine_flop_rate()
     print_table(
         f"Adult, {len(parts[0]):,} rows; {hardware()}; large products at {rate / 1e9:.0f} GFLOP/s",
         (
