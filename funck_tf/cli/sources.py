@@ -23,8 +23,7 @@ from funck_tf.zoo.catalogue import find, names
 DATA_HELP = f"a file, a folder of Parquet parts, or a known data set: {', '.join(datasets.names())}"
 MODEL_HELP = "a .keras file, a zoo entry's folder, or a name from `funck zoo list`"
 KEY_VARIABLE = "FUNCK_KEY"
-# Five chunks are under way at a time. One of fewer rows than `TRACED_ROWS` would encode slowly.
-_ROWS_A_CHUNK, _CELLS_A_CHUNK = 2**14, 2**23
+_ROWS_A_CHUNK, _CELLS_A_CHUNK = 2**15, 2**23
 
 
 def add_reading_options(parser: ArgumentParser) -> None:

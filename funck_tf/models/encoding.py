@@ -16,7 +16,7 @@ Posterior = Callable[[tf.Tensor, tf.Tensor, tf.Tensor | None], tfd.Distribution]
 Moments = tuple[tf.Tensor, tf.Tensor]
 
 # For fewer rows, tracing takes longer than the Python that it saves.
-TRACED_ROWS = 2**14
+TRACED_ROWS = 2**15
 # A graph is cheap to call, so it takes few rows at a time, which stay in the processor's cache.
 _ROWS_A_CALL = 2**11
 _tracing = threading.Lock()
