@@ -15,7 +15,7 @@ DATA_SETS = {
     "labels": ["adult", "dutch"],
     "latent": ["adult", "credit"],
 }
-FOLDS = {"grid": 1, "labels": 1, "latent": 2}
+FOLDS = {"grid": 3, "labels": 1, "latent": 2}
 LABEL_COUNTS = [4, 16, 64, 256]
 FEW_LABEL_BETAS = [4, 16, 64, 256]
 
