@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import hardware, print_table
+from benchmarks.common import best_of_rounds, hardware, print_table
 from benchmarks.released import Run, funck_command, python
 
-ENCODED_ROWS, TRAINED_ROWS, REPEATS = 5_000_000, (100_000, 1_000_000), 3
+ENCODED_ROWS, TRAINED_ROWS = 5_000_000, (100_000, 1_000_000)
 LARGE_TABLES = {"acs": ("ACS", "PINCP", "SEX"), "adult": ("Adult", "income", "sex")}
 # These run apart, because a process starts out with its parent's peak memory.
 SAVE = """
@@ -58,8 +58,7 @@ def one_row(folder: Path) -> Iterator[Line]:
         "`encode`, one row, CPFSI": partial(encode, "CPFSI"),
         "`encode`, one row, Codebook": partial(encode, "Codebook"),
     }
-    rounds = [[job() for job in jobs.values()] for _ in range(REPEATS)]
-    bare, *others = map(min, zip(*rounds, strict=True))
+    bare, *others = best_of_rounds(*jobs.values())
     for name, run in zip(list(jobs)[1:], others, strict=True):
         yield f"{name}, beside `import tensorflow`", run, bare
 

@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ import funck_tf as funck
 from funck_tf.outputs import staged
 
 RUNS = Path("runs")
+Time = TypeVar("Time")
 
 
 def hardware() -> str:
@@ -52,3 +54,9 @@ def table_split(
     parts = list(data.split(seed=seed))
     roles = {"target": data.target, "sensitive": sensitive or data.sensitive}
     return funck.Schema.infer(parts[0], **roles), parts
+
+
+def best_of_rounds(*jobs: Callable[[], Time], rounds: int = 3) -> list[Time]:
+    """Each job's least time. They take turns, so that other load can't decide a ratio."""
+    times = [[job() for job in jobs] for _ in range(rounds)]
+    return [min(own) for own in zip(*times, strict=True)]

@@ -3,16 +3,15 @@
 import time
 from functools import partial
 
-import numpy as np
 import tensorflow as tf
 
 import funck_tf as funck
-from benchmarks.common import hardware, print_table, table_split
+from benchmarks.common import best_of_rounds, hardware, print_table, table_split
 from benchmarks.plain_keras import epoch_seconds, plain_epoch_seconds
 from benchmarks.released import python
 from funck_tf.methods import paper_grid
 
-SHORT, LONG, ROUNDS = 1, 31, 3
+SHORT, LONG = 1, 31
 # A sweep's progress bar first moves when a stack has ended an epoch.
 FIRST_EPOCH = """
 import time, tqdm, funck_tf as funck
@@ -58,14 +57,11 @@ def fit_seconds(schema: funck.Schema, parts: list, jit_compile: bool | str) -> f
 
 def main() -> None:
     schema, parts = table_split("adult")
-    jobs = [
+    plain, uncompiled, compiled, short, long = best_of_rounds(
         partial(plain_epoch_seconds, schema, parts[0]),
         *(partial(fit_seconds, schema, parts, jit_compile) for jit_compile in (False, "auto")),
         *(partial(sweep_seconds, schema, parts, epochs) for epochs in (SHORT, LONG)),
-    ]
-    # The jobs take turns, so that a burst of other load can't decide a ratio.
-    rounds = [[job() for job in jobs] for _ in range(ROUNDS)]
-    plain, uncompiled, compiled, short, long = np.min(rounds, axis=0)
+    )
     seconds = {
         "Plain Keras `fit`, the yardstick": plain,
         "`fit` with `jit_compile=False`": uncompiled,
