@@ -85,8 +85,6 @@ def _encoded(
         if arguments.id:
             ids = pa.array(to_text(Table.of(chunk).series(arguments.id)), pa.string())
             table = table.add_column(0, arguments.id, ids)
-        # Each thread's heap would otherwise keep its freed chunks, 100 MB in all.
-        pa.default_memory_pool().release_unused()
         return table
 
     # The chunks draw from a seed's one generator in turn.

@@ -30,7 +30,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name, figure in _LIMITS.items():
         end = "lowest" if figure.higher_is_better else "highest"
         flag, words = f"--{name.replace('_', '-')}", figure.label[0].lower() + figure.label[1:]
-        words += ", or the gap of the model's own notion," * (name == "max_gap")
+        if name == "max_gap":
+            words += ", or the gap of the model's own notion,"
         limits.add_argument(flag, metavar="X", type=float, help=f"the {end} {words} to accept")
     limits.add_argument(
         "--no-worse", action="store_true", help="refuse what the latest version clearly beats"

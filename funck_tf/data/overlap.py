@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import pyarrow as pa
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -26,10 +28,17 @@ def mapped(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS
 ) -> Iterator[Result]:
     """`map`, while the next items are made and worked on. `Executor.map` would hold them all."""
+
+    def work(item: Item) -> Result:
+        result = function(item)
+        # Each thread's heap would otherwise keep its freed chunks, 100 MB in all.
+        pa.default_memory_pool().release_unused()
+        return result
+
     coming: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in one_ahead(items):
-            coming.append(pool.submit(function, item))
+            coming.append(pool.submit(work, item))
             if len(coming) > threads:
                 yield coming.popleft().result()
         while coming:
